@@ -23,6 +23,8 @@ class Comparison(NamedTuple):
     problem: str | None
     """What is wrong, or None if every output is within its tolerance."""
     worst: Difference | None
+    wrong_outputs: dict[str, Difference | None]
+    """Each wrong output's worst element, or None if it is missing or its shape or type is wrong."""
 
 
 def compare(
@@ -33,24 +35,27 @@ def compare(
     in_float16: bool = False,
 ) -> Comparison:
     """Check each expected output. With `in_float16`, float32 values are first rounded to that."""
-    differences = []
+    differences, mismatches = [], {}
     for name, wanted in expected.items():
         if name not in got:
-            return Comparison(f"the output {quoted(name)} is missing", None)
+            mismatches[name] = f"the output {quoted(name)} is missing"
+            continue
         actual = np.asarray(got[name])
         if actual.shape != wanted.shape or not _same_type(actual, wanted):
-            problem = f"got {_described(actual)}, expected {_described(wanted)}"
-            return Comparison(f"output {quoted(name)}: {problem}", None)
+            types = f"got {_described(actual)}, expected {_described(wanted)}"
+            mismatches[name] = f"output {quoted(name)}: {types}"
+            continue
         if wanted.dtype.kind in _TEXT:
             actual, wanted = _decoded(actual), _decoded(wanted)
         tolerance = tolerances if isinstance(tolerances, Tolerance) else tolerances[name]
         halved = in_float16 and wanted.dtype == np.float32
         if difference := worst_element(name, actual, wanted, tolerance, in_float16=halved):
             differences.append(difference)
-    if not differences:
-        return Comparison(None, None)
-    worst = max(differences, key=_severity)
-    return Comparison(describe(worst) if worst.outside else None, worst)
+    differences.sort(key=_severity, reverse=True)
+    outside = {x.output: x for x in differences if x.outside}
+    problem = "\n".join([*mismatches.values(), *map(describe, outside.values())])
+    worst = differences[0] if differences and not mismatches else None
+    return Comparison(problem or None, worst, {**dict.fromkeys(mismatches), **outside})
 
 
 def worst_element(

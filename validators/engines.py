@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError
-from nnconv.converter.pipeline import convert_graph
+from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.converter.saving import loadable
 from nnconv.converter.source import Model
 from nnconv.plugins.backend import Backend, DeviceInfo, Session
@@ -15,8 +15,9 @@ from nnconv.plugins.devices import open_device, target_for
 from nnconv.validators.examples import with_static_shapes
 from nnconv.validators.latency import timed
 from nnconv.validators.options import RunOptions
+from nnconv.validators.results import Label
 from nnconv.validators.simulation import SIMULATIONS, Simulation
-from nnconv.validators.tuning import Tuner
+from nnconv.validators.tuning import Tuner, was_tuned
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,17 @@ class Loaded:
     session: Session | None
     """None if the model was only compiled."""
     compile_ms: float | None = None
-    constant: bool = False
-    """Whether the converted model reads none of its inputs."""
+    labels: tuple[Label, ...] = ()
+
+
+def conversion_labels(conversion: Conversion) -> tuple[Label, ...]:
+    """What a result has to say about the model that was tested."""
+    inputs = conversion.model.graph.inputs
+    applies: dict[Label, bool] = {
+        "constant": not any(x.uses() or x.is_graph_output() for x in inputs),
+        "tuned": was_tuned(conversion),
+    }
+    return tuple(label for label in applies if applies[label])
 
 
 class Engine(ABC):
@@ -68,16 +78,15 @@ class _DeviceEngine(Engine):
             model = with_static_shapes(model, inputs)
         if literal:
             settings = replace(self._options.settings, optimize=False)
-            converted = convert_graph(model, self._target, settings).model
+            conversion = convert_graph(model, self._target, settings)
         else:
-            converted = self._tuner.convert(model, lambda: inputs).model
-        constant = not any(x.uses() or x.is_graph_output() for x in converted.graph.inputs)
-        with loadable(converted) as stored:
+            conversion = self._tuner.convert(model, lambda: inputs)
+        with loadable(conversion.model) as stored:
             if self._options.compile_only:
                 session, (_, elapsed) = None, timed(lambda: self._device.compile(stored, None))
             else:
                 session, elapsed = timed(lambda: self._device.load(stored))
-            yield Loaded(session, elapsed, constant)
+            yield Loaded(session, elapsed, conversion_labels(conversion))
 
 
 @dataclass

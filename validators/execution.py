@@ -62,8 +62,7 @@ def _run_data(case: DataCase, engine: Engine, options: RunOptions, result: Resul
     if options.compile_only:
         with engine.load(model, complete_inputs(model, example.inputs)) as loaded:
             result.status, result.compile_ms = "compiled", loaded.compile_ms
-        if loaded.constant:
-            result.labels += ("constant",)
+        result.labels += loaded.labels
         return
 
     if case.accelerator_tolerance and engine.info.processor != "cpu":
@@ -73,8 +72,7 @@ def _run_data(case: DataCase, engine: Engine, options: RunOptions, result: Resul
     with engine.load(model, trial.inputs) as loaded:
         session, result.compile_ms = loaded.session, loaded.compile_ms
         assert session is not None
-        if loaded.constant:
-            result.labels += ("constant",)
+        result.labels += loaded.labels
         got, first_run_ms = latency.timed(partial(session.run, trial.inputs))
         _judge(trial, got, engine, result)
         del got  # a large output should not stay beside those of the warm runs
@@ -93,7 +91,7 @@ def _judge(trial: Trial, got: Mapping[str, Array], engine: Engine, result: Resul
     if comparison.problem and has_float32 and engine.info.precision == "float16":
         comparison, result.rule = trial.judge(got, in_float16=True)
         result.status = "pass-fp16"
-    result.message, result.worst = comparison
+    result.message, result.worst, result.wrong_outputs = comparison
     if comparison.problem:
         result.status = "fail"
         simulated = engine.info.kind == "simulation" and engine.info.precision == "float16"
@@ -176,6 +174,8 @@ class _Script:
         with self._keeping_errors():
             loaded = self._loaded.enter_context(self._engine.load(graph, {}))
         self._has_compiled, result.compile_ms = True, loaded.compile_ms
+        if "tuned" in loaded.labels and "tuned" not in result.labels:
+            result.labels += ("tuned",)
         return partial(self._run, loaded.session)
 
     def _run(self, session: Session | None, inputs: Mapping[str, Array]) -> dict[str, Array]:

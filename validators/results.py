@@ -17,7 +17,7 @@ WHOLE_FILE = "(file)"
 
 Label: TypeAlias = Literal[
     "software", "simulation", "compile-only", "constant", "no-device", "seeded", "reference",
-    "shared",
+    "shared", "tuned",
 ]  # fmt: skip
 LABELS: dict[Label, str] = {
     "software": "ran on a software adapter, not on hardware",
@@ -28,6 +28,7 @@ LABELS: dict[Label, str] = {
     "seeded": "run on seeded inputs",
     "reference": "compared with the NumPy reference, for want of expected outputs",
     "shared": "timed while other jobs shared the machine",
+    "tuned": "converted with a tuning file, which changed the model",
 }
 
 Rule: TypeAlias = Literal["fixture", "operators", "magnitude"]
@@ -96,6 +97,8 @@ class Result(msgspec.Struct, kw_only=True):
     """Where the budget came from."""
     worst: Difference | None = None
     """Null if the outputs were exact, or no values were compared."""
+    wrong_outputs: dict[str, Difference | None] = {}
+    """Each wrong output's worst element. Null if it is missing, or of the wrong shape or type."""
     operators: tuple[str, ...] = ()
     index: int = 0
     """The case's place in its file. Names need not be unique."""

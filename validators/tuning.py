@@ -15,6 +15,11 @@ from nnconv.plugins.backend import Device
 from nnconv.validators.tuning_file import add_choices, read_choices, tuning_path
 
 
+def was_tuned(conversion: Conversion) -> bool:
+    """Whether the tuning file made the model differ from the default one."""
+    return any(form != forms[0] for form, forms in conversion.choices.values())
+
+
 class Tuner:
     """Takes the place of `convert_graph` for one target. Only `--tune` opens the device."""
 

@@ -24,7 +24,7 @@ class Context:
     tuned: Mapping[str, str] = field(default_factory=dict)
     """Forms that override the target's rules, by site."""
     choices: dict[str, tuple[str, Sequence[str]]] = field(default_factory=dict)
-    """Each site where a pass had a choice: the form that it took, and all that it could have."""
+    """Each site where a pass had a choice: the form taken, and all forms, the default first."""
     notes: list[str] = field(default_factory=list)
     """What `convert` tells the user about this model."""
 
@@ -39,10 +39,11 @@ class Context:
         """
         site = " ".join([construct, *(f"{name}={value}" for name, value in facts.items())])
         rule = self.target.forms.get(construct)
-        wishes = (self.tuned.get(site), rule and rule(**facts))
-        form = next((wish for wish in wishes if wish in forms), forms[0])
-        self.choices[site] = (str(form), forms)
-        return str(form)
+        preferred = rule and rule(**facts)
+        forms = sorted(forms, key=lambda form: form != preferred)
+        form = self.tuned[site] if self.tuned.get(site) in forms else forms[0]
+        self.choices[site] = (form, forms)
+        return form
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -146,3 +146,13 @@ def test_tuning_needs_the_device(source, plugins):
             nnconv.convert(source, device="npu", settings=TUNE)
     else:
         pytest.skip("this machine has an NPU")
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_result_says_when_the_file_changed_the_model(source, file, changed):
+    nnconv.convert(source, "x.onnx", settings=TUNE)
+    ((site, choice),) = read_choices(file)["ort:cpu"].items()
+    default, other, *_ = choice.ms
+    add_choices(file, "ort:cpu", {site: Choice(other if changed else default)})
+    (result,) = nnconv.validate(source, runs=0, jobs=1).results
+    assert (result.status, "tuned" in result.labels) == ("pass", changed)

@@ -23,13 +23,13 @@ def test_one_ulp_past_the_budget_fails(dtype, start, budget, up):
     for _ in range(budget + 1):
         values.append(np.nextafter(values[-1], dtype(np.inf if up else -np.inf)))
     assert check(values[-2], start, Tolerance("ULP", budget), dtype).problem is None
-    problem, worst = check(values[-1], start, Tolerance("ULP", budget), dtype)
+    problem, worst, _ = check(values[-1], start, Tolerance("ULP", budget), dtype)
     assert problem
     assert (worst.distance, worst.budget) == (budget + 1, budget)
 
 
 def test_a_failure_shows_the_worst_element():
-    problem, _ = check([[1, 2.5], [3.25, 4]], [[1, 2], [3, 4]], Tolerance("ATOL", 0.1))
+    problem, *_ = check([[1, 2.5], [3.25, 4]], [[1, 2], [3, 4]], Tolerance("ATOL", 0.1))
     assert problem == (
         'output "y"[0, 1]: got 2.5, expected 2.0: off by 0.5, budget 0.1 (2 of 4 outside)'
     )
@@ -85,7 +85,7 @@ def test_relative_budgets():
 )
 def test_integers_are_exact_and_get_no_relative_budget(dtype, got, expected, distance):
     for metric in ("ULP", "ATOL", "SCALED"):
-        problem, worst = check(got, expected, Tolerance(metric, 1e-7, 0.5), dtype)
+        problem, worst, _ = check(got, expected, Tolerance(metric, 1e-7, 0.5), dtype)
         assert problem
         assert worst.distance == distance
 
@@ -108,3 +108,13 @@ def test_at_float16_an_overflow_is_no_match():
     assert check(1.002, 1.0, Tolerance("ULP", 1), in_float16=True).worst.distance == 2
     assert check(np.inf, 1e6, HUGE, in_float16=True).problem
     assert check(2e6, 1e6, HUGE, in_float16=True).problem
+
+
+def test_every_wrong_output_is_named():
+    expected = dict.fromkeys(("right", "off", "short", "absent"), np.ones(2, np.float32))
+    got = {"right": expected["right"], "off": expected["off"] * 3, "short": expected["short"][:1]}
+    problem, _, wrong = compare(got, expected, Tolerance("ATOL", 0.1))
+    assert {name: x and x.distance for name, x in wrong.items()} == {
+        "off": 2, "short": None, "absent": None,
+    }  # fmt: skip
+    assert len(problem.splitlines()) == 3
