@@ -1,16 +1,19 @@
 """From a graph, or an ONNX model, to the model for one target."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
 from nnconv.converter.declared_shapes import only_inferred_shapes
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.graph import Graph
 from nnconv.converter.lowering import lower
+from nnconv.converter.passes.fitting.driver import place_of
+from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET, OpsetTooOld
 from nnconv.converter.passes.framework import Context, Pass
-from nnconv.converter.passes.opset import downgrade, upgrade, working_opset
+from nnconv.converter.passes.opset import downgrade, emitter_for, nearest_to, upgrade, working_opset
 from nnconv.converter.passes.schedule import OPTIMIZATIONS
 from nnconv.converter.settings import DEFAULT_OPSET, Settings
 from nnconv.converter.source import Model
@@ -41,29 +44,51 @@ def convert_graph(
     tuned: Mapping[str, str] | None = None,
     passes: Sequence[Pass] | None = None,
 ) -> Conversion:
-    """Lower `source` and run the passes. An ONNX model is rewritten in place."""
+    """Lower `source` and run the passes. An ONNX model is used up."""
     chosen = passes_for(target, settings) if passes is None else passes
     if isinstance(source, Graph):
         op = lower(source, working_opset(settings.opset))
         strict = source.contract == "webnn" and not settings.fast_math
         return _run(chosen, Context(op, target, strict, tuned or {}))
-    source.opset_imports.setdefault("", DEFAULT_OPSET)
+    own = source.opset_imports.setdefault("", DEFAULT_OPSET)
     with only_inferred_shapes(source):
-        op = _emitter_for(source, settings.opset)
-        return _run(chosen, Context(op, target, strict=False, tuned=tuned or {}))
+        if settings.opset not in (None, own):
+            upgrade(source, working_opset(settings.opset))
+        # Before version 4, every initializer had to be an input too.
+        source.ir_version = max(source.ir_version, 4)
+        context = Context(emitter_for(source), target, strict=False, tuned=tuned or {})
+        conversion = _run(chosen, context)
+    if settings.opset is not None or context.op.opset == own:
+        return conversion
+    model = nearest_to(own, context)
+    if (opset := model.opset_imports[""]) != own:
+        context.note(f"the opset rises from {own} to {opset}, for a workaround on {target.name}")
+    return replace(conversion, model=model)
 
 
 def _run(passes: Sequence[Pass], context: Context) -> Conversion:
     changes = []
-    for step in passes:
-        context.op.forget_sizes()
-        changes.append((step.name, step.run(context)))
+    with ExitStack() as stack:
+        for step in passes:
+            context.op.forget_sizes()
+            try:
+                count = step.run(context)
+            except OpsetTooOld as need:
+                _upgrade_for(need.node, context)
+                stack.enter_context(only_inferred_shapes(context.op.model))
+                count = step.run(context)
+            changes.append((step.name, count))
     return Conversion(context.op.model, changes, context.notes, context.choices)
 
 
-def _emitter_for(model: ir.Model, opset: int | None) -> Emitter:
-    upgrade(model, opset)
-    # Before version 4, every initializer had to be an input too.
-    model.ir_version = max(model.ir_version, 4)
-    names = {*ir.convenience.create_value_mapping(model.graph)}
-    return Emitter(model, names | {node.name or "" for node in model.graph.all_nodes()})
+def _upgrade_for(node: ir.Node, context: Context) -> None:
+    model = context.op.model
+    try:
+        upgrade(model, OLDEST_REWRITTEN_OPSET)
+    except InputError as error:
+        raise UnsupportedError(
+            f"{place_of(node.name or '')}: {context.target.name} needs {node.op_type} rewritten, "
+            f"at opset {OLDEST_REWRITTEN_OPSET}, but {error.cause}",
+            "export the model at a newer opset",
+        ) from None
+    context.op = emitter_for(model)

@@ -14,6 +14,7 @@ import onnx
 import onnx_ir as ir
 
 from nnconv.converter.datatypes import type_name
+from nnconv.converter.emitter import Emitter
 from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.inference import schema_of
 from nnconv.converter.passes.fitting.driver import fit, place_of
@@ -54,10 +55,15 @@ def working_opset(wanted: int | None) -> int:
     return max(wanted or DEFAULT_OPSET, DEFAULT_OPSET)
 
 
-def upgrade(model: ir.Model, wanted: int | None) -> None:
-    """Bring an ONNX source that has to change opset up to the working one, in place."""
-    own, working = model.opset_imports[""], working_opset(wanted)
-    if wanted in (None, own) or own >= working:
+def emitter_for(model: ir.Model) -> Emitter:
+    """An emitter that takes none of the names that the model has."""
+    names = {*ir.convenience.create_value_mapping(model.graph)}
+    return Emitter(model, names | {node.name or "" for node in model.graph.all_nodes()})
+
+
+def upgrade(model: ir.Model, working: int) -> None:
+    """Bring an ONNX source up to a newer opset, in place."""
+    if (own := model.opset_imports[""]) >= working:
         return
     from onnx_ir.passes.common import LiftConstantsToInitializersPass, ShapeInferencePass
 
@@ -86,6 +92,17 @@ def upgrade(model: ir.Model, wanted: int | None) -> None:
 def downgrade(wanted: int | None) -> list[Pass]:
     """The passes to run last. They do nothing to a model that is at `wanted` already."""
     return [] if wanted is None else [Pass("opset", partial(_downgrade, wanted))]
+
+
+def nearest_to(opset: int, context: Context) -> ir.Model:
+    """A model that was upgraded for a workaround, back at its own opset if that can hold it."""
+    model = context.op.model
+    attempt = model.clone()
+    try:
+        _downgrade(max(opset, OLDEST_OPSET), replace(context, op=emitter_for(attempt)))
+    except UnsupportedError:
+        return model
+    return attempt
 
 
 def _downgrade(wanted: int, context: Context) -> int:

@@ -3,6 +3,8 @@
 A node is offered to the profile's workarounds. If its rank is too high, that is lowered. If its
 kernel is missing, it is computed in another type, or else decomposed. The nodes that replace it
 are fitted in turn, but never by a rule that they came from, so the rewriting ends.
+
+The rules write today's operators. In an older model they are only asked whether they would act.
 """
 
 import re
@@ -17,6 +19,7 @@ from nnconv.converter.graph import operator_place
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
 from nnconv.converter.passes.fitting.interface import check_interface
 from nnconv.converter.passes.fitting.nodes import data_type_of
+from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET, rehearse
 from nnconv.converter.passes.fitting.profile import Profile
 from nnconv.converter.passes.fitting.ranks import RESHAPES, lower_rank, rank_of
 from nnconv.converter.passes.fitting.retyping import retype
@@ -31,9 +34,7 @@ from nnconv.converter.passes.framework import (
     replace,
 )
 
-# The rules write operators as they are from this opset on. Older models are only retyped.
-_OLDEST_REWRITTEN_OPSET = 18
-_OLDEST_RETYPED_OPSET = 6
+_OLDEST_FITTED_OPSET = 6
 
 
 def fit(profile: Profile) -> Pass:
@@ -46,7 +47,6 @@ class _Fitting:
         self._context = context
         self._op = context.op
         self._profile = profile
-        self._rewrites = context.op.opset >= _OLDEST_REWRITTEN_OPSET
         self._seen: set[ir.Node] = set()
         self._misfits: list[tuple[ir.Node, str]] = []
         self._changes = 0
@@ -54,7 +54,7 @@ class _Fitting:
     def run(self) -> int:
         op, main = self._op, self._op.graph
         refusals = check_interface(self._context, self._profile)
-        nodes = [*main.all_nodes()] if op.opset >= _OLDEST_RETYPED_OPSET else []
+        nodes = [*main.all_nodes()] if op.opset >= _OLDEST_FITTED_OPSET else []
         self._seen.update(nodes)
         for node in nodes:
             self._fit(node, frozenset(), None)
@@ -83,8 +83,11 @@ class _Fitting:
         for rule in self._rules(node, bool(too_deep), bool(lacking)):
             if (step := (rule, node.op_type)) in used:
                 continue
+            can_write = op.opset >= OLDEST_REWRITTEN_OPSET or rule == self._retype
             try:
-                result = rule(self._context, node)
+                result = (
+                    rule(self._context, node) if can_write else rehearse(rule, self._context, node)
+                )
             except UnsupportedError as error:
                 self._misfits.append((node, error.cause))
                 return
@@ -117,16 +120,15 @@ class _Fitting:
         return None
 
     def _rules(self, node: ir.Node, too_deep: bool, lacking: bool) -> Iterator[Rule]:
-        if self._rewrites:
-            for workaround in self._profile.workarounds_for.get(node.op_type, ()):
-                if data_type_of(node) in workaround.types:
-                    yield workaround.rule
-            if too_deep:
-                yield self._lower_rank
+        for workaround in self._profile.workarounds_for.get(node.op_type, ()):
+            if data_type_of(node) in workaround.types:
+                yield workaround.rule
+        if too_deep:
+            yield self._lower_rank
         if lacking:
             yield self._retype
         stuck = lacking or (too_deep and node.op_type not in RESHAPES)
-        if self._rewrites and stuck and node.op_type in DECOMPOSITIONS:
+        if stuck and node.op_type in DECOMPOSITIONS:
             yield DECOMPOSITIONS[node.op_type]
 
     def _lower_rank(self, context: Context, node: ir.Node) -> list[ir.Value] | None:
