@@ -1,6 +1,7 @@
 """Compares converted models with the reference, on as many random graphs as you like.
 
     python -m scripts.differential --device ort:cpu --graphs 50000 --faults faults/
+    python -m scripts.differential --onnx --device openvino:cpu --graphs 3000
 
 A seed always gives the same graph. Each fault is shrunk, printed, and saved as a fixture. The
 graphs run in a worker process, so one that crashes or hangs the runtime is a fault like any other.
@@ -14,23 +15,23 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
 from nnconv.converter.errors import NnconvError
-from nnconv.converter.frontends.webnn_json_writer import Fixture, write_fixtures
 from nnconv.plugins.discovery import load_plugins
-from tests.differential.checking import HARMLESS, Checker, arithmetic_of, example_of
-from tests.differential.generator import generate
+from tests.differential.checking import HARMLESS, Checker
+from tests.differential.onnx_checking import OnnxChecker
 
 SECONDS_PER_GRAPH = 300
 
 
+def checker_for(arguments):
+    kind = OnnxChecker if arguments.onnx else Checker
+    return kind(load_plugins(), arguments.device, arguments.target)
+
+
 def work(arguments, seeds, results):
-    plugins = load_plugins()
-    checker = Checker(plugins, arguments.device, arguments.target)
-    arithmetic = arithmetic_of(arguments.target or arguments.device)
+    checker = checker_for(arguments)
     for seed in seeds:
-        program = generate(random.Random(seed), plugins.operators, arithmetic)
+        program = checker.draw(random.Random(seed))
         results.send(repr(program))
         outcome = checker.check(program)
         if outcome.is_fault:
@@ -43,26 +44,21 @@ def work(arguments, seeds, results):
 def report(arguments, checker, seed, program):
     fault = checker.check(program)
     print(f"seed {seed}, {fault.form}, {fault.status}: {fault.message}\n{program}\n", flush=True)
-    if any(np.isinf(x.error).any() for x in program.outputs().values()):
-        print("not saved: a fixture cannot say that some of its elements are undefined\n")
-    elif arguments.faults:
-        save(program, checker.operators, arguments.faults / f"{seed}.json")
+    if arguments.faults:
+        save(checker, program, arguments.faults / str(seed))
 
 
-def save(program, operators, path):
-    graph, inputs = program.build(operators)
-    name = " + ".join(step.operator for step in program.steps)
+def save(checker, program, path):
     try:
-        write_fixtures(path, [Fixture(name, graph, example_of(program, inputs))])
+        checker.save(program, path)
     except NnconvError as error:
         print(f"not saved: {error}\n", flush=True)
 
 
 def save_all(arguments):
-    operators = load_plugins().operators
+    checker = checker_for(arguments)
     for seed in range(arguments.seed, arguments.seed + arguments.graphs):
-        program = generate(random.Random(seed), operators, arithmetic_of(arguments.device))
-        save(program, operators, arguments.save / f"{seed}.json")
+        save(checker, checker.draw(random.Random(seed)), arguments.save / str(seed))
 
 
 def supervise(arguments):
@@ -99,6 +95,7 @@ def supervise(arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--device", default="ort:cpu")
+    parser.add_argument("--onnx", action="store_true", help="draw ONNX graphs, not WebNN graphs")
     parser.add_argument("--target", help="another device's profile, to try on this one")
     parser.add_argument("--graphs", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="the first graph's")

@@ -6,6 +6,7 @@ import numpy as np
 
 from nnconv.converter.dims import Symbol, substitute
 from nnconv.converter.errors import InputError, UnsupportedError
+from nnconv.converter.frontends.webnn_json_writer import Fixture, write_fixtures
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.saving import loadable
 from nnconv.converter.settings import Settings
@@ -14,10 +15,9 @@ from nnconv.converter.tolerance import Tolerance
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.validators.comparison import compare
 from tests.differential.domains import Arithmetic
-from tests.differential.generator import is_refusal_of_a_name
-from tests.differential.programs import Program
+from tests.differential.generator import generate, is_refusal_of_a_name
 
-HARMLESS = frozenset({"pass", "refused", "unsupported"})
+HARMLESS = frozenset({"pass", "disputed", "refused", "unsupported"})
 _EXACT = Tolerance("ULP", 0)
 
 # OpenVINO flushes subnormals and saturates small integers. WGSL promises no subnormals or NaN.
@@ -34,7 +34,8 @@ def arithmetic_of(device):
 class Outcome:
     status: str
     """pass; refused by the converter, or unsupported by the device, each with a reason that
-    users see; or a fault: wrong, shape or error."""
+    users see; disputed, if a second oracle agrees with the device; or a fault: wrong, shape
+    or error."""
     message: str = ""
     form: str = ""
 
@@ -47,21 +48,34 @@ class Checker:
     """`target` names another device's profile, to be applied before this device's own."""
 
     def __init__(self, plugins, device, target=None):
-        self.operators = plugins.operators
+        self.plugins, self.operators = plugins, plugins.operators
         self.device = open_device(device, plugins.backends, threads=1)
         self.target = target_for(device, plugins.backends)
         if target is not None:
             other = target_for(target, plugins.backends)
             self.target = replace(other, fitting=[*other.fitting, *self.target.fitting])
+        self.arithmetic = arithmetic_of(target or device)
         self._runs_all = device == "ort:cpu"
 
-    def check(self, program):
+    def draw(self, random):
+        return generate(random, self.operators, self.arithmetic)
+
+    def save(self, program, path):
+        """Write a fixture, named `path` with its suffix added."""
+        if any(np.isinf(x.error).any() for x in program.outputs().values()):
+            raise InputError("a fixture cannot say that some of its elements are undefined")
         graph, inputs = program.build(self.operators)
+        name = " + ".join(step.operator for step in program.steps)
+        fixture = Fixture(name, graph, example_of(program, inputs))
+        write_fixtures(path.with_suffix(".json"), [fixture])
+
+    def check(self, program):
+        source, inputs = self._build(program)
         outcome, earlier = Outcome("pass"), None
         for form in ("literal", "optimised"):
             settings = Settings(optimize=form == "optimised")
             try:
-                model = convert_graph(graph, self.target, settings).model
+                model = self._convert(source, settings)
             except UnsupportedError as error:
                 outcome = Outcome("refused", str(error), form)
                 continue
@@ -81,11 +95,24 @@ class Checker:
                 continue
             except Exception as error:
                 return Outcome("error", f"{type(error).__name__}: {error}", form)
-            if problem := _wrong_value(program, got):
-                return Outcome("wrong", problem, form)
-            if problem := _wrong_shape(graph, model, inputs, got):
-                return Outcome("shape", problem, form)
+            verdict = replace(self._judge(program, source, model, inputs, got), form=form)
+            if verdict.is_fault:
+                return verdict
+            outcome = outcome if verdict.status == "pass" else verdict
         return outcome
+
+    def _build(self, program):
+        return program.build(self.operators)
+
+    def _convert(self, source, settings):
+        return convert_graph(source, self.target, settings).model
+
+    def _judge(self, program, source, model, inputs, got):
+        if problem := _wrong_value(program, got):
+            return Outcome("wrong", problem)
+        if problem := _wrong_shape(source, model, inputs, got):
+            return Outcome("shape", problem)
+        return Outcome("pass")
 
     def shrink(self, program, fault):
         """Drop each step, and each extra output, that the fault does not need."""
@@ -96,8 +123,8 @@ class Checker:
             except InputError:
                 return False
 
-        if program.observed and persists(Program(program.steps)):
-            program = Program(program.steps)
+        if program.observed and persists(smaller := replace(program, observed=[])):
+            program = smaller
         for step in [*reversed(program.steps), *program.steps]:
             rest = [other for other in program.steps if other is not step]
             if 0 < len(rest) < len(program.steps) and persists(

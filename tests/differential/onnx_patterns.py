@@ -1,0 +1,219 @@
+"""The runs of nodes that runtimes fuse, and near misses that they must leave alone."""
+
+import math
+
+import numpy as np
+
+from nnconv.converter.datatypes import FLOAT16, INT32, INT64
+from tests.differential import onnx_layer_recipes as layers
+from tests.differential import onnx_recipes as plain
+
+PATTERNS = []
+_ACTIVATIONS = ("Relu", "Relu", "LeakyRelu", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish", "Elu")
+
+
+def pattern(function):
+    PATTERNS.append(function)
+    return function
+
+
+def activation(d, x):
+    return plain.clip(d, "Clip", x) if d.chance(0.3) else plain.unary(d, d.pick(*_ACTIVATIONS), x)
+
+
+def scaled(d, x):
+    factor = d.number(x.dtype, d.pick(0.5, 2, -3, 0.125, 1))
+    return d.Div(x, factor) if d.chance(0.4) else d.either_way("Mul", x, factor)
+
+
+def biased(d, x, operator="Add"):
+    shape = d.pick(x.shape[-1:], x.shape[-1:], d.shrunk(x.shape))
+    return d.either_way(
+        operator, x, d.weights(x.dtype, d.mostly(shape, (1, *shape), (2, *x.shape)))
+    )
+
+
+def written_out_norm(d, x):
+    """A layer norm or an RMS norm, as exporters write them without the operator."""
+    last = d.signed(range(x.rank - d.pick(1, 1, 1, min(2, x.rank)), x.rank), x.rank)
+    axes = d.mostly(last, [0], [x.rank // 2], None)
+
+    def mean(y):
+        return d.ReduceMean(y, axes=d.mostly(axes, axes, [x.rank - 1]), keepdims=d.mostly(1, 1, 0))
+
+    centred = d.Sub(*[x, mean(x)][:: d.mostly(1, 1, -1)]) if d.chance(0.6) else x
+    square = d.Pow(centred, d.mostly(2, 4)) if d.chance(0.8) else d.Mul(centred, centred)
+    root = d.Sqrt(d.either_way("Add", mean(square), d.number(x.dtype, d.pick(1e-5, 1e-3, 0.1))))
+    y = d.Div(d.mostly(centred, x), root) if d.chance(0.85) else d.Mul(centred, d.Reciprocal(root))
+    y = biased(d, y, "Mul") if d.chance(0.9) else y
+    return biased(d, y) if d.chance(0.7) else y
+
+
+def norm(d, x):
+    is_whole = d.opset >= 17 and d.chance(0.6)
+    y = layers.layer_norm(d, "LayerNormalization", x) if is_whole else written_out_norm(d, x)
+    return activation(d, y) if d.chance(0.6) else y
+
+
+@pattern
+def residual_norm(d):
+    x = y = d.floats(2, 3, 3, 3, 3, 4)
+    if d.chance(0.7):
+        y = d.MatMul(x, d.weights(x.dtype, x.shape[-1:] * 2)) if d.chance(0.7) else d.Tanh(x)
+        y = biased(d, y) if d.chance(0.5) else y
+        y = d.either_way("Add", y, d.pick(x, x, d.like(x.dtype, d.shrunk(x.shape), 0.3)))
+    return norm(d, y)
+
+
+@pattern
+def embedding_norm(d):
+    batch, length, width = d.between(1, 3), d.between(2, 5), d.pick(4, 8)
+
+    def embedded(ids, constant):
+        table = d.weights(d.float_type, (6, width), 1)
+        return d.Gather(table, d.new(INT64, ids.shape, constant, ids))
+
+    def words():
+        return embedded(d.numbers.integers(d.mostly(0, -6), 6, (batch, length)), 0)
+
+    positions = np.tile(np.arange(length) + d.mostly(0, 1), (d.pick(1, batch), 1))
+    y = d.Add(words(), embedded(positions, 0.9))
+    return norm(d, d.Add(y, words()) if d.chance(0.6) else y)
+
+
+def transposed(d, x):
+    axes = [*range(x.rank)]
+    if x.rank < 2 or d.chance(0.2):
+        return plain.transpose(d, "Transpose", x)
+    swapped = [*axes[:-2], axes[-1], axes[-2]]
+    return d.Transpose(x, perm=d.mostly(swapped, [*axes[1:], 0], [*axes[1:-1], 0, axes[-1]]))
+
+
+@pattern
+def product(d):
+    def dressed(x):
+        x = transposed(d, x) if d.chance(0.5) else x
+        return scaled(d, x) if d.chance(0.3) else x
+
+    def from_transposed(x, axis):
+        if axis is not None and x.rank > 1 and d.chance(0.5):
+            data = x.data.swapaxes(-1, -2)
+            flipped = d.new(x.dtype, data.shape, 0.3, data)
+            x = d.Transpose(flipped, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
+        return scaled(d, x) if d.chance(0.2) else x
+
+    a = dressed(d.floats(1, 2, 2, 2, 3, 3, 4))
+    multiply = layers.gemm if a.rank == 2 and d.chance(0.4) else layers.matmul
+    y = multiply(d, None, a, from_transposed)
+    for follow in d.random.sample([scaled, biased, activation, transposed], d.between(0, 2)):
+        y = follow(d, y)
+    if y.rank > 1 and d.chance(0.15):
+        return layers.channel_norm(d, "BatchNormalization", y)
+    return d.Sum(y, d.like(y.dtype, d.shrunk(y.shape))) if d.chance(0.1) else y
+
+
+@pattern
+def convolution_block(d):
+    def per_channel(y):
+        channels = y.shape[1], *[1] * (y.rank - 2)
+        shape = d.pick(channels, (1, *channels), (), d.shrunk(y.shape))
+        return d.either_way(d.pick("Add", "Mul", "Add", "Sub"), y, d.weights(y.dtype, shape))
+
+    def residual(y):
+        shape = y.shape[1], y.shape[1], *[1] * (y.rank - 2)
+        other = d.like(y.dtype, d.mostly(y.shape, (*y.shape[:2], *shape[2:])), 0)
+        other = d.Conv(other, d.weights(y.dtype, shape)) if d.chance(0.6) else other
+        joined = d.pick("Add", "Add", "Sum", "Mul", "Concat")
+        return d.node(joined, *d.random.sample([y, other], 2), axis=d.mostly(1, 2))
+
+    def pooled(y):
+        return layers.pool(d, d.pick("MaxPool", "AveragePool", "GlobalAveragePool"), y)
+
+    x = d.image(*layers.IMAGES)
+    if x.rank == 4 and d.chance(0.15):
+        x = d.Transpose(x, perm=[0, 3, 1, 2])
+    x = plain.pad(d, "Pad", x) if d.chance(0.35) else x
+    y = pooled(x) if d.chance(0.2) else layers.conv(d, d.mostly("Conv", "ConvTranspose"), x)
+    followers = (
+        *(per_channel, per_channel, residual, pooled),
+        *[lambda y: activation(d, y)] * 3,
+        lambda y: layers.channel_norm(d, "BatchNormalization", y),
+        lambda y: layers.resize(d, "Resize", y),
+        lambda y: d.Transpose(y, perm=[0, *range(2, y.rank), 1]),
+    )
+    for _ in range(d.between(0, 3)):
+        y = d.pick(*followers)(y)
+    return y
+
+
+@pattern
+def gelu(d):
+    def near(value):
+        return d.number(x.dtype, d.mostly(value, value, value * 1.05))
+
+    x = d.floats(*plain.WITH_AXES)
+    x = biased(d, x) if d.chance(0.5) else x
+    if d.chance(0.25):
+        gate = d.Sigmoid(d.either_way("Mul", x, near(1.702)) if d.chance(0.6) else x)
+        return d.either_way("Mul", x, gate)
+    if d.chance(0.2):
+        return d.Div(d.Mul(x, d.Clip(d.Add(x, near(3)), min=0.0, max=d.mostly(6.0, 5.0))), near(6))
+    if d.chance(0.5):
+        gate = d.Erf(d.Div(x, near(2**0.5)) if d.chance(0.7) else d.Mul(x, near(0.5**0.5)))
+    else:
+        cubic = d.either_way("Add", x, d.either_way("Mul", d.Pow(x, 3), near(0.044715)))
+        gate = d.Tanh(d.either_way("Mul", cubic, near(math.sqrt(2 / math.pi))))
+    a, b, c = d.random.sample([x, d.either_way("Add", gate, near(1)), near(0.5)], 3)
+    return d.either_way("Mul", d.Mul(a, b), c)
+
+
+@pattern
+def attention(d):
+    x = d.floats(3)
+    x = norm(d, x) if d.chance(0.3) else x
+    if x.rank != 3:
+        return x
+    batch, length, width = x.shape
+    heads = d.divisor(width)
+
+    def projected(order):
+        y = d.Add(d.MatMul(x, d.weights(x.dtype, (width, width), 1)), d.weights(x.dtype, (width,)))
+        return d.Transpose(d.Reshape(y, [0, 0, heads, width // heads]), perm=order)
+
+    scores = d.MatMul(projected([0, 2, 1, 3]), projected([0, 2, 3, 1]))
+    scores = d.Div(scores, d.mostly(math.sqrt(width // heads), 3.0))
+    if d.chance(0.5):
+        kept = d.new(INT64, (batch, length), 0, np.arange(batch * length) % length < 2)
+        kept = d.Cast(d.Unsqueeze(d.Unsqueeze(kept, axes=[1]), axes=[2]), to=int(x.dtype))
+        scores = d.Add(scores, d.Mul(d.Sub(1.0, kept), d.mostly(-1e4, -2.0)))
+    elif d.chance(0.5):
+        scores = d.Where(d.const(np.tri(length), plain.BOOL), scores, -1e3)
+    mixed = d.MatMul(d.Softmax(scores, axis=d.mostly(3, 2)), projected([0, 2, 1, 3]))
+    y = d.Reshape(d.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, width])
+    return norm(d, d.Add(x, biased(d, d.MatMul(y, d.weights(x.dtype, (width, width), 1)))))
+
+
+@pattern
+def small_rewrites(d):
+    x = d.floats(*plain.WITH_AXES)
+    match d.between(0, 5):
+        case 0:
+            return activation(d, activation(d, x))
+        case 1:
+            operator, neutral = d.pick(("Add", 0), ("Sub", 0), ("Mul", 1), ("Div", 1))
+            return d.Abs(d.either_way(operator, d.Neg(x), d.number(x.dtype, neutral)))
+        case 2:
+            inverse = d.Div(d.number(x.dtype, 1), d.Add(d.Abs(x), 1.0))
+            return d.either_way("Mul", inverse, d.partner(x.dtype, x.shape))
+        case 3:
+            axis = d.axis(x.rank)
+            picks = d.random.sample(range(x.shape[axis]), min(x.shape[axis], 4))
+            shape = d.pick((), (1,))
+            return [d.Neg(d.Gather(x, d.new(INT64, shape, 1, n), axis=axis)) for n in picks][-1]
+        case 4:
+            narrow = d.Cast(plain.transpose(d, "Transpose", x), to=int(d.pick(FLOAT16, INT32)))
+            return layers.matmul(d, "MatMul", d.Cast(narrow, to=int(x.dtype)))
+    y = plain.transpose(d, "Transpose", x)
+    operator = d.pick(*sorted(plain.RECIPES))
+    y = plain.RECIPES[operator](d, operator)
+    return plain.transpose(d, "Transpose", y) if y.rank else y
