@@ -77,7 +77,7 @@ class OnnxChecker(Checker):
         return program.build()
 
     def _convert(self, source, settings):
-        model = prepare(ir.from_proto(source), Reading(self.plugins, settings))
+        model = prepare(ir.from_proto(source), Reading(self.plugins.extensions, settings))
         return convert_graph(model, self.target, settings).model
 
     def _judge(self, program, source, model, inputs, got):

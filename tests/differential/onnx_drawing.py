@@ -11,6 +11,7 @@ from onnx_ir import DataType
 
 from nnconv.converter.datatypes import FLOAT16, FLOAT32, INT64
 from nnconv.converter.desc import Desc
+from nnconv.converter.inference import schema_of
 from tests.differential.drawing import Drawing
 from tests.differential.programs import Program, Step, Tensor
 
@@ -71,7 +72,9 @@ class OnnxProgram(Program):
 
 
 def _model(graph, opset):
-    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+    opsets = [helper.make_opsetid("", opset)]
+    version = max(4, helper.find_min_ir_version_for(opsets))  # earlier, constants are inputs too
+    return helper.make_model(graph, opset_imports=opsets, ir_version=version)
 
 
 def evaluate(opset, operator, arrays, attributes, count):
@@ -122,7 +125,7 @@ class OnnxDrawing(Drawing):
 
     def node(self, operator, /, *operands, count=1, **keywords):
         """Add a node with `count` results, and return the first."""
-        if not onnx.defs.has(operator, self.opset):
+        if not onnx.defs.has(operator, self.opset) or schema_of(operator, self.opset).deprecated:
             raise InvalidNodeError
         operands, attributes = self._arguments(operator, [*operands], keywords)
         data = [x and x.data for x in operands]
@@ -142,7 +145,7 @@ class OnnxDrawing(Drawing):
         return results[0]
 
     def _arguments(self, operator, operands, keywords):
-        schema, attributes = onnx.defs.get_schema(operator, self.opset), {}
+        schema, attributes = schema_of(operator, self.opset), {}
         positions = {formal.name: i for i, formal in enumerate(schema.inputs)}
         for name, value in keywords.items():
             if value is not None and name in schema.attributes:

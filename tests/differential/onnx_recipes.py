@@ -116,7 +116,7 @@ def cast(d, operator):
         if x.data.min() >= 0 and x.data.max() < 127:
             fitting += [INT8, UINT8]
         to = d.pick(*fitting)
-        x = d.Cast(x, to=int(to)) if operator == "Cast" else d.CastLike(x, d.new(to, (1,)))
+        x = d.Cast(x, to=int(to)) if operator == "Cast" else d.CastLike(x, d.const([0], to))
     return x
 
 
