@@ -11,6 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TypeAlias
 
 from nnconv.converter.errors import InputError
@@ -28,7 +29,17 @@ class Quotient:
         return "//".join(part if part.replace("_", "").isalnum() else f"({part})" for part in parts)
 
 
-Factor: TypeAlias = str | Quotient
+@dataclass(frozen=True)
+class Broadcast:
+    """The size that symbols broadcast to. Any of them may turn out to be 1."""
+
+    sizes: tuple[Symbol, ...]
+
+    def __str__(self) -> str:
+        return f"broadcast({', '.join(map(str, self.sizes))})"
+
+
+Factor: TypeAlias = str | Quotient | Broadcast
 Terms: TypeAlias = Mapping[tuple[Factor, ...], int]
 
 
@@ -56,6 +67,8 @@ class Symbol:
             for factor in factors:
                 if isinstance(factor, str):
                     yield factor
+                elif isinstance(factor, Broadcast):
+                    yield from names_in(factor.sizes)
                 else:
                     yield from names_in((factor.dividend, factor.divisor))
 
@@ -179,6 +192,8 @@ def substitute(dim: Dim, sizes: Mapping[str, int]) -> Dim:
     def resolve(factor: Factor) -> Dim:
         if isinstance(factor, str):
             return sizes[factor] if factor in sizes else Symbol.named(factor)
+        if isinstance(factor, Broadcast):
+            return broadcast(*((substitute(size, sizes),) for size in factor.sizes))[0]
         return substitute(factor.dividend, sizes) // substitute(factor.divisor, sizes)
 
     total: Dim = 0
@@ -215,20 +230,35 @@ def known(dim: Dim, what: str) -> int:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    """NumPy's broadcast of the shapes. Two symbols that meet are taken to be equal."""
+    """NumPy's broadcast of the shapes."""
     if shapes.count(shapes[0]) == len(shapes):
         return shapes[0]
-    result: list[Dim] = [1] * max(map(len, shapes))
-    for shape in shapes:
-        for axis, dim in enumerate(shape, len(result) - len(shape)):
-            if dim == 1:
-                continue
-            if result[axis] != 1 and differ(result[axis], dim):
-                listed = " and ".join(map(shape_text, shapes))
-                raise InputError(f"the shapes {listed} cannot be broadcast together")
-            if result[axis] == 1 or isinstance(dim, int):
-                result[axis] = dim
-    return tuple(result)
+    result: list[Dim] = []
+    for met in zip_longest(*map(reversed, shapes), fillvalue=1):
+        numbers = {dim for dim in met if isinstance(dim, int)} - {1}
+        if len(numbers) > 1:
+            listed = " and ".join(map(shape_text, shapes))
+            raise InputError(f"the shapes {listed} cannot be broadcast together")
+        symbols = {size for dim in met for size in broadcast_sizes(dim)}
+        result.append(numbers.pop() if numbers else _broadcast_symbols(symbols))
+    return tuple(result[::-1])
+
+
+def _broadcast_symbols(symbols: set[Symbol]) -> Dim:
+    ordered = sorted(symbols, key=str)
+    for symbol in ordered:
+        # A multiple of 2 or more is never 1, so it is never stretched.
+        if len(ordered) == 1 or math.gcd(*symbol.terms.values()) > 1:
+            return symbol
+    return Symbol({(Broadcast(tuple(ordered)),): 1}) if ordered else 1
+
+
+def broadcast_sizes(dim: Dim) -> tuple[Symbol, ...]:
+    """The symbols that a dimension is the broadcast of: itself, unless several met in it."""
+    match [*_terms(dim).items()]:
+        case [((Broadcast(sizes),), 1)]:
+            return sizes
+    return (dim,) if isinstance(dim, Symbol) else ()
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

@@ -14,7 +14,7 @@ from onnx_ir import Value
 
 from nnconv.converter.datatypes import INT64
 from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dim, Factor, Shape, Symbol
+from nnconv.converter.dims import Broadcast, Dim, Factor, Shape, Symbol
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.inference import Inference, schema_of
 
@@ -189,6 +189,10 @@ class Emitter(onnxscript.BuilderBase):
         return reduce(self.Add, terms)
 
     def _factor(self, factor: Factor) -> Value:
+        if isinstance(factor, Broadcast):
+            # Not Max: 0 and 1 broadcast to 0.
+            sizes = map(self._size, factor.sizes)
+            return reduce(lambda a, b: self.Where(self.Equal(a, self._size(1)), b, a), sizes)
         if not isinstance(factor, str):
             return self.Div(self._size(factor.dividend), self._size(factor.divisor))
         if factor not in self._carriers:

@@ -20,6 +20,14 @@ OPERATIONS = st.sampled_from([operator.add, operator.sub, operator.mul, operator
 STEPS = st.lists(st.tuples(OPERATIONS, st.integers(1, 7) | st.just(W)), max_size=6)
 
 
+def computed(dim, h, w):
+    op = Emitter(empty_model(21))
+    op.graph.inputs.append(op.describe(ir.Value(name="x"), Desc(FLOAT32, (H, W))))
+    op.graph.outputs.append(op.Identity(op.sizes([dim])))
+    (size,) = run(serialize(op.model), x=np.zeros((h, w), np.float32)).values()
+    return size.item()
+
+
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(STEPS, st.integers(1, 200), st.integers(1, 9))
 def test_symbolic_arithmetic_agrees_with_integers_in_python_and_in_onnx(steps, h, w):
@@ -27,13 +35,7 @@ def test_symbolic_arithmetic_agrees_with_integers_in_python_and_in_onnx(steps, h
     for apply, operand in steps:
         if (size := apply(expected, w if operand is W else operand)) >= 0:
             dim, expected = apply(dim, operand), size
-    assert substitute(dim, {"h": h, "w": w}) == expected
-
-    op = Emitter(empty_model(21))
-    op.graph.inputs.append(op.describe(ir.Value(name="x"), Desc(FLOAT32, (H, W))))
-    op.graph.outputs.append(op.Identity(op.sizes([dim])))
-    (computed,) = run(serialize(op.model), x=np.zeros((h, w), np.float32)).values()
-    assert computed.tolist() == [expected]
+    assert substitute(dim, {"h": h, "w": w}) == computed(dim, h, w) == expected
 
 
 def test_common_cases_simplify():
@@ -44,8 +46,16 @@ def test_common_cases_simplify():
 
 def test_broadcast_prefers_what_is_known():
     assert broadcast((H, 1, W), (4, 3)) == (H, 4, 3)
+    assert broadcast((H,), (2 * W,)) == (2 * W,)
     with pytest.raises(InputError, match=r"\[2, 3\] and \[4\]"):
         broadcast((2, 3), (4,))
+
+
+@pytest.mark.parametrize(("h", "w", "size"), [(1, 3, 3), (3, 1, 3), (3, 3, 3), (0, 1, 0)])
+def test_either_of_two_names_may_be_stretched(h, w, size):
+    (dim,) = broadcast((H,), (W,))
+    assert broadcast((W,), (dim,), (H,)) == (dim,)
+    assert substitute(dim * 2 + 1, {"h": h, "w": w}) == computed(dim * 2 + 1, h, w) == size * 2 + 1
 
 
 def test_a_needed_number_is_asked_for_by_name():

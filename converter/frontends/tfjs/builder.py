@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from nnconv.converter.datatypes import FLOAT32, INT32, UINT8, Array, type_name
 from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dim, Factor, Symbol, known, names_in, product
+from nnconv.converter.dims import Dim, Factor, Quotient, Symbol, known, names_in, product
 from nnconv.converter.errors import InputError, NnconvError
 from nnconv.converter.frontends.tfjs.sizes import Sizes
 from nnconv.converter.frontends.webnn_call import call
@@ -184,17 +184,17 @@ class Builder:
         return reduce(self.add, terms)
 
     def _factor(self, factor: Factor) -> Operand:
-        if not isinstance(factor, str):
+        if isinstance(factor, Quotient):
             parts = [factor.dividend, factor.divisor]
             # Only a value can be negative, where dividing is not flooring.
             name = "floorDiv" if self.sizes.has_values(parts) else "div"
             quotient = self.call(name, *map(self._compute, parts))
             self.sizes.tensors[quotient] = np.array([Symbol({(factor,): 1})], object)
             return quotient
-        if factor in self.sizes.values:
-            x, index = self.sizes.values[factor]
+        if (name := str(factor)) in self.sizes.values:
+            x, index = self.sizes.values[name]
             x = x if x.rank == 1 else self.reshape(x, [product(x.shape)])
         else:
-            carrier, index = self.sizes.carriers[factor]
+            carrier, index = self.sizes.carriers[name]
             x = self.shape_of(carrier)
         return x if x.shape == (1,) else self.slice(x, [index], [1])

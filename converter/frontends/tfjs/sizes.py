@@ -8,13 +8,13 @@ a *shape* symbol it is no tensor's dimension, and it may be negative.
 
 import operator
 from collections.abc import Callable, Sequence
-from itertools import count, zip_longest
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from nnconv.converter.datatypes import INT32, Array
-from nnconv.converter.dims import Dim, Shape, Symbol, known, names_in, product
+from nnconv.converter.dims import Dim, Shape, Symbol, broadcast_sizes, known, names_in, product
 from nnconv.converter.graph import Node, Operand
 from nnconv.converter.reference import evaluate_node
 
@@ -28,10 +28,6 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "floorDiv": operator.floordiv,
 }
 _REDUCTIONS: dict[str, Callable[..., Any]] = {"reduceSum": np.sum, "reduceProduct": np.prod}
-_BROADCASTING = frozenset(
-    """add div equal floorDiv greater greaterOrEqual lesser lesserOrEqual logicalAnd logicalOr max
-    min mul notEqual pow sub where""".split()  # noqa: SIM905
-)
 _MOVEMENT = {"concat", "gather", "reshape", "reverse", "slice", "split", "transpose"}
 
 
@@ -62,16 +58,11 @@ class Sizes:
         return any(name in self.values for name in names_in(dims))
 
     def broadcast(self, node: Node) -> None:
-        """Where two names meet in a broadcast, either may be 1, so the result gets a third."""
-        if node.operator.name not in _BROADCASTING:
-            return
-        (result,) = node.outputs
-        columns = zip_longest(*(x.shape[::-1] for x in node.inputs if x), fillvalue=1)
-        names = [{dim for dim in dims if isinstance(dim, Symbol) and dim.name} for dims in columns]
-        result.desc = result.desc.with_shape(
-            self.fresh() if len(met) > 1 and dim in met else dim
-            for dim, met in zip(result.shape, names[::-1], strict=True)
-        )
+        """Name each size that symbols broadcast to, so that formulas stay short."""
+        for x in node.outputs:
+            x.desc = x.desc.with_shape(
+                self.fresh() if len(broadcast_sizes(dim)) > 1 else dim for dim in x.shape
+            )
 
     def notice(self, x: Operand) -> None:
         for axis, dim in enumerate(x.shape):
