@@ -24,6 +24,10 @@ Model: TypeAlias = Graph | ir.Model
 _MOST_NAMES_LISTED = 20
 
 
+class UnknownRankError(InputError):
+    """An input declares no shape. --shape, or the data beside the model, can give it one."""
+
+
 @dataclass(frozen=True)
 class Example:
     """Data that came with a graph. Either mapping may be partial or empty."""

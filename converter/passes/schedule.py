@@ -29,14 +29,14 @@ from nnconv.converter.passes.permutations.recognition import recognise_permutati
 from nnconv.converter.passes.permutations.routing import route_channels
 
 # Before this, operators broadcast by rules of their own.
-_OLDEST_OPSET = 7
+OLDEST_OPSET = 7
 
 
 def _pass(name: str, rewrite: Callable[[Context], int], *, fewest_nodes: int = 2) -> Pass:
     """Most passes need a node and its neighbour, and most test cases are one node."""
 
     def run(context: Context) -> int:
-        if context.op.opset < _OLDEST_OPSET or len(context.graph) < fewest_nodes:
+        if context.op.opset < OLDEST_OPSET or len(context.graph) < fewest_nodes:
             return 0
         changes = rewrite(context)
         context.op.anchor = None

@@ -47,13 +47,16 @@ def prepare(model: ir.Model, reading: Reading) -> ir.Model:
     LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     checking.infer(model)
     if settings.inputs or settings.outputs:
-        interface.cut(graph, settings.inputs, settings.outputs)
+        if settings.shapes:  # those of inputs that are cut away still fix the sizes at the cut
+            interface.pin(graph, reading)
+            checking.infer(model, trust_sizes=True)
+        interface.cut(model, settings.inputs, settings.outputs)
         interface.name_dimensions(graph, settings.shapes)
     if settings.shapes:
         interface.pin(graph, reading)
     if settings.shapes or settings.inputs:
         checking.infer(model, trust_sizes=True)
-    interface.require_described(graph)
+    interface.require_described(model)
     return model
 
 

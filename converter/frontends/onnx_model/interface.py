@@ -7,8 +7,9 @@ import onnx_ir as ir
 from nnconv.converter.desc import Desc
 from nnconv.converter.dims import Shape, Symbol
 from nnconv.converter.errors import InputError, did_you_mean, located, quoted
+from nnconv.converter.frontends.onnx_model import shapes
 from nnconv.converter.passes.framework import remove_if_unused, remove_unused_constants
-from nnconv.converter.source import Reading
+from nnconv.converter.source import Reading, UnknownRankError
 
 # Exporters write these for "any size". Two of them need not be equal, as two of one name must.
 _ANY_SIZE = (None, "", "?", "*", "-1", "None")
@@ -22,7 +23,7 @@ def name_dimensions(graph: ir.Graph, given: Mapping[str, Sequence[int]]) -> None
     for x in _tensor_inputs(graph):
         if x.shape is None and x.name not in given:
             hint = f"give it with --shape {x.name}=SIZE,SIZE..."
-            raise InputError(f"the rank of the input {quoted(x.name)} is not known", hint)
+            raise UnknownRankError(f"the rank of the input {quoted(x.name)} is not known", hint)
         dims = [-1] * len(given[x.name or ""]) if x.shape is None else x.shape.dims
         x.shape = ir.Shape(
             [f"{x.name}_dim{axis}" if _is_open(dim) else dim for axis, dim in enumerate(dims)]
@@ -39,19 +40,23 @@ def pin(graph: ir.Graph, reading: Reading) -> None:
             )
 
 
-def cut(graph: ir.Graph, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+def cut(model: ir.Model, inputs: Sequence[str], outputs: Sequence[str]) -> None:
     """Start and end the graph at the named values, or at the results of the named nodes."""
+    graph = model.graph
     named = {node.name or "": [x for x in node.outputs if x.name] for node in graph}
-    named |= {x.name: [x] for x in (*graph.inputs, *_computed(graph)) if x.name}
+    values = (*graph.inputs, *graph.initializers.values(), *_computed(graph))
+    named |= {x.name: [x] for x in values if x.name}
     for name in (*inputs, *outputs):
         if name not in named:
             hint = did_you_mean(name, [*named])
             raise InputError(f"no value or node is named {quoted(name)}", hint)
     ends = dict.fromkeys(x for name in outputs for x in named[name])
+    beginnings = dict.fromkeys(x for name in inputs for x in named[name])
+    shapes.describe(model, [*beginnings, *(x for x in ends if not x.is_graph_output())])
     if ends:
         graph.outputs.clear()
         graph.outputs.extend(ends)
-    starts = [_as_input(x) for x in dict.fromkeys(x for name in inputs for x in named[name])]
+    starts = [_as_input(x) for x in beginnings]
     for node in reversed(list(graph)):
         remove_if_unused(node)
     kept = [x for x in graph.inputs if x not in starts and (x.uses() or x.is_graph_output())]
@@ -60,8 +65,11 @@ def cut(graph: ir.Graph, inputs: Sequence[str], outputs: Sequence[str]) -> None:
     remove_unused_constants(graph)
 
 
-def require_described(graph: ir.Graph) -> None:
+def require_described(model: ir.Model) -> None:
     """Inputs must be within the limits, and outputs need a type and a rank to be valid ONNX."""
+    graph = model.graph
+    if shapeless := [x for x in graph.outputs if x.shape is None]:
+        shapes.describe(model, shapeless)
     for x in _tensor_inputs(graph):
         with located(f"input {quoted(x.name)}"):
             Desc(x.dtype or ir.DataType.FLOAT, tuple(dim or 1 for dim in _shape(x))).checked()
@@ -72,6 +80,9 @@ def require_described(graph: ir.Graph) -> None:
 
 
 def _as_input(x: ir.Value) -> ir.Value:
+    if x.is_initializer() and x.graph is not None:
+        x.graph.initializers.pop(x.name or "")
+        x.const_value = None
     if x.producer() is None:
         return x
     if x.type is None:

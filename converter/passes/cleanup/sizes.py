@@ -23,6 +23,7 @@ from nnconv.converter.passes.matching import (
     Sizes,
     dims,
     operand,
+    optional_operand,
     rank,
     set_operand,
     sizes_in,
@@ -53,6 +54,8 @@ class SizeTracker:
         """Describe the node's results anew. Gives a constant if they are sizes, and all known."""
         if node.op_type == "Reshape" and node.inputs[1] in self._contents:
             self._resolve_reshape(node, self._contents[node.inputs[1]].ravel().tolist())
+        if node.op_type == "Reshape" and rank(node.outputs[0]) is None:
+            self._rank_reshape(node)
         if node.op_type == "Shape" and (twin := self._inputs.get(dims(node.inputs[0]))):
             # With an input's shape read from the input, the value is free to be folded away.
             set_operand(node, 0, twin)
@@ -112,6 +115,12 @@ class SizeTracker:
         if not attribute(node, "allowzero") and symbols <= (0 not in kept and -1 not in kept):
             sizes = [-1 if isinstance(size, Symbol) else size for size in kept]
             set_operand(node, 1, self._op.const(sizes, INT64))
+
+    def _rank_reshape(self, node: ir.Node) -> None:
+        """The number of sizes is the rank, which ONNX infers only from opset 14."""
+        match static_shape(optional_operand(node, 1)):
+            case (count,) if count <= MAX_RANK:
+                self._describe(node.outputs[0], (None,) * count)
 
     def _make_scalars(self, node: ir.Node) -> None:
         """Runtimes take a list of one as a bound. So does the checker, until it can see one."""
