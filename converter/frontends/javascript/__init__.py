@@ -18,7 +18,7 @@ def read(document: Document, reading: Reading) -> list[Source]:
     else:
         sources = _from_module(document, reading)
     if not sources:
-        hint = "a WebNN script calls MLGraphBuilder's build(), or exports one function that does"
+        hint = "a WebNN script calls build(), or exports a function or a class that does"
         raise UnknownFormatError("the script builds no graph", hint)
     return sources
 

@@ -1,9 +1,11 @@
-"""The only files that a script can reach: those in its own folder."""
+"""The only files that a script can reach: those in its folder, and its package's code and data."""
 
 import json
 import re
+import stat
+from itertools import pairwise
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.document import Document
@@ -12,41 +14,72 @@ from nnconv.converter.frontends.javascript.engine import Engine, StoppedError
 from nnconv.converter.source import Reading
 
 ROOT = "file:///folder/"
-"""The folder's address as scripts see it. It is the same on every machine."""
+"""The address of the package, or else of the script's folder. It is the same on every machine."""
 
 _POLYFILL = re.compile(r"webnn-polyfill(\.min)?(\.js)?$")
+_PACKAGE_FILE = "package.json"
+_CODE_AND_DATA = (".js", ".mjs", ".json", ".bin", ".npy", ".npz", ".safetensors", ".weights")
 
 
 class Folder:
     def __init__(self, engine: Engine, script: Path, reading: Reading) -> None:
-        self.missed = False
-        """Whether the script has fetched a file that is not there."""
         self._engine = engine
         self._script = script
         self._reading = reading
+        self._home = script.parent.resolve()
+        self._root = _package_of(self._home) or self._home
+        inside = (self._home / script.name).relative_to(self._root).as_posix()
+        self.url = ROOT + quote(inside, errors="replace")
+        """The script's address. It is also its page's, to which `fetch` is relative."""
+        self.missed: Path | None = None
+        """The last file that the script fetched and that is not there."""
         engine.methods.update(
             {"parseUrl": _parse_url, "fetch": self._fetch, "module": self._module}
         )
 
-    def find(self, address: str, base: str = ROOT) -> Path | None:
+    def find(self, address: str, base: str | None = None) -> Path | None:
         """The file at an address, if there is one. An address elsewhere stops the script."""
-        url = urlsplit(urljoin(base, address.replace("\\", "/")))
-        inside = f"{url.scheme}://{url.netloc}{url.path}".startswith(ROOT)
-        if not inside:
-            where = "is outside its folder" if url.scheme == "file" else "is not a file beside it"
-            hint = "scripts have no network, and read only their own folder: copy the file there"
-            raise StoppedError(f"the script was stopped: {quoted(address[:200])} {where}", hint)
-        name = unquote(url.path.removeprefix(urlsplit(ROOT).path))
+        path = self._locate(address, base or self.url)
+        is_own = path.is_relative_to(self._home)
+        owner = self._script if is_own else self._root / _PACKAGE_FILE
+        name = path.relative_to(self._home if is_own else self._root).as_posix()
         try:
-            return self._reading.file_beside(self._script, name)
+            found = self._reading.file_beside(owner, name)
         except InputError as error:
             if "missing" in error.cause.rpartition('"')[2]:
                 return None
             raise StoppedError(f"the script was stopped: {error.cause}", error.hint) from None
+        if not (is_own or self._is_shared(found.resolve())):
+            hint = f"elsewhere in its package it reads only {', '.join(_CODE_AND_DATA)}, unhidden"
+            raise _stopped(address, "is outside its folder", hint)
+        return found
+
+    def hint_for(self, missing: Path) -> str:
+        hint = f"nnconv downloads nothing: put what it fetches in {missing.parent}"
+        if (self._root / ".gitmodules").is_file():
+            return f"{hint}, which `git submodule update --init` may do"
+        return hint
+
+    def _locate(self, address: str, base: str) -> Path:
+        url = urlsplit(urljoin(base, address.replace("\\", "/")))
+        if url.scheme != "file":
+            hint = "scripts have no network: copy the file to the script's folder"
+            raise _stopped(address, "is not a file beside it", hint)
+        name = unquote(url.path.removeprefix(urlsplit(ROOT).path))
+        if not f"file://{url.netloc}{url.path}".startswith(ROOT) or Path(name).anchor:
+            hint = f"copy the file there, or put a {_PACKAGE_FILE} in a folder that holds both"
+            raise _stopped(address, "is outside its folder", hint)
+        return self._root / name
+
+    def _is_shared(self, real: Path) -> bool:
+        """Whether a file of the package is code or data, and not such as `.env` or a key."""
+        parts = real.parts[len(self._root.parts) :]
+        is_hidden = any(part.startswith(".") for part in parts)
+        return real.suffix.lower() in _CODE_AND_DATA and not is_hidden
 
     def _fetch(self, address: str) -> bytes | None:
         if (path := self.find(address)) is None:
-            self.missed = True
+            self.missed = self._locate(address, self.url)
             return None
         self._engine.check_fits(path.stat().st_size)
         return Document(path).data
@@ -55,14 +88,33 @@ class Folder:
         if _POLYFILL.search(specifier):
             return {"url": specifier, "name": specifier, "code": modules.as_function("")}
         if not re.match(r"\.{0,2}/|\w+://", specifier):
-            hint = "only files in the script's folder can be imported; load weights with fetch()"
+            hint = "only files can be imported; load weights with fetch()"
             raise StoppedError(f"the script imports the package {quoted(specifier)}", hint)
         if (path := self.find(specifier, base)) is None:
             raise StoppedError(f"the module {quoted(specifier)} is missing from the folder")
-        text = Document(path).text
-        text = f"export default JSON.parse({json.dumps(text)})" if path.suffix == ".json" else text
+        text, is_json = Document(path).text, path.suffix.lower() == ".json"
+        text = f"export default JSON.parse({json.dumps(text)})" if is_json else text
         url = urljoin(base, specifier)
         return {"url": url, "name": url.removeprefix(ROOT), "code": modules.as_function(text)}
+
+
+def _package_of(folder: Path) -> Path | None:
+    """The nearest folder above with a package.json.
+
+    The search stays within a checkout or an installed package, and below a home folder or /tmp.
+    """
+    for below, above in pairwise((folder, *folder.parents)):
+        is_top = (below / ".git").exists() or above.name == "node_modules"
+        is_public = above.stat().st_mode & stat.S_ISVTX
+        if is_top or is_public or Path.home().resolve().is_relative_to(above):
+            break
+        if (above / _PACKAGE_FILE).is_file():
+            return above
+    return None
+
+
+def _stopped(address: str, cause: str, hint: str) -> StoppedError:
+    return StoppedError(f"the script was stopped: {quoted(address[:200])} {cause}", hint)
 
 
 def _parse_url(address: str, base: str) -> dict[str, str]:

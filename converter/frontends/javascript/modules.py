@@ -1,10 +1,11 @@
 """Rewrites an ES module as an async function, since the engine's binding cannot load modules.
 
-    import {a as b} from "./x.js"   ->   await __module.import("./x.js", [["a", "b"]])
-    export const c = 1              ->   const c = 1    and, first, __module.export({c: () => c})
+    import {a as b} from "./x.js"   ->   a request for "./x.js", with the names [["a", "b"]]
+    export const c = 1              ->   const c = 1    and a getter, {c: () => c}
 
-Lines keep their numbers. An import runs where it stands. Its names are getters in a `with` scope
-around the module, so they follow later assignments, as real imports do.
+The function first hands its getters and requests to runtime/modules.js, and waits for its turn.
+Lines keep their numbers. Imported names are getters in a `with` scope around the module, so they
+follow later assignments, as real imports do.
 """
 
 import json
@@ -28,6 +29,7 @@ def _template(depth: int) -> str:
 
 
 _TEMPLATE = _template(3)
+_STRICT = rf"""(?s)(?:\s|{_COMMENT})*+["']use strict["']"""
 _SPECIFIER = r""" "[^"\n]*+" | '[^'\n]*+' """
 _ATTRIBUTES = r"(?: \s* (?:with|assert) \s* \{ [^{}]*+ \} )?"
 _TOKEN = re.compile(
@@ -59,6 +61,7 @@ _DECLARATION_TOKEN = re.compile(
 def as_function(text: str) -> str:
     """An expression for `(__module) => promise`."""
     exports: dict[str, str] = {}
+    requests: list[dict[str, object]] = []
     statements = 0
 
     def replace(match: re.Match[str]) -> str:
@@ -70,12 +73,17 @@ def as_function(text: str) -> str:
         if match.lastgroup is None:
             return match[0]
         statements += 1
-        code = _import(match) if match["source"] else _export(match, exports)
+        if specifier := match["source"] or match["origin"]:
+            forwards = bool(match["origin"])
+            names = _exported(match) if forwards else _imported(match)
+            requests.append({"specifier": specifier[1:-1], "names": names, "forwards": forwards})
+        code = ";" if specifier else _export(match, exports)
         return code + "\n" * match[0].count("\n")
 
     body = _TOKEN.sub(replace, re.sub(r"\A#!", "//", text))
     getters = ", ".join(f"{json.dumps(name)}: () => {local}" for name, local in exports.items())
-    opening = f'"use strict"; __module.export({{{getters}}});' if statements else ""
+    strict = '"use strict";' if statements or re.match(_STRICT, text) else ""
+    opening = f"{strict} await __module.declare({{{getters}}}, {json.dumps(requests)});"
     function = f"async () => {{{opening} {body}\n}}"
     scope = "with (__module.imported)" if statements else ""
     return f"(__module) => {{ {scope} return ({function})(); }}"
@@ -87,17 +95,27 @@ def imports(text: str) -> list[str]:
     return [specifier[1:-1] for specifier in found if specifier]
 
 
+def imports_for(expression: str, text: str) -> str:
+    """The import statements of a module that give names to an expression in it."""
+    used = set(re.findall(_NAME, expression))
+    statements = (match for match in _TOKEN.finditer(text) if match["source"])
+    return ";".join(x[0] for x in statements if any(local in used for _, local in _imported(x)))
+
+
 def _pairs(listed: str) -> list[tuple[str, str]]:
     """`a, b as c` gives (a, a) and (b, c)."""
     items = (item.split() for item in listed.strip("{} \t\r\n").split(","))
     return [(words[0], words[-1]) for words in items if words]
 
 
-def _import(match: re.Match[str]) -> str:
+def _imported(match: re.Match[str]) -> list[tuple[str, str]]:
     outer, _, listed = re.sub(f"(?s){_COMMENT}", " ", match["clause"] or "").partition("{")
     whole = _pairs(outer.replace("*", "* "))
-    pairs = [(name if name == "*" else "default", local) for name, local in whole] + _pairs(listed)
-    return f"await __module.import({match['source']}, {json.dumps(pairs)});"
+    return [(name if name == "*" else "default", local) for name, local in whole] + _pairs(listed)
+
+
+def _exported(match: re.Match[str]) -> list[tuple[str, str]]:
+    return _pairs(re.sub(f"(?s){_COMMENT}", " ", match["listed"]).replace("*", "* "))
 
 
 def _export(match: re.Match[str], exports: dict[str, str]) -> str:
@@ -110,10 +128,7 @@ def _export(match: re.Match[str], exports: dict[str, str]) -> str:
     if match["declared"]:
         exports["default" if match["default"] else match["declared"]] = match["declared"]
         return ""
-    pairs = _pairs(re.sub(f"(?s){_COMMENT}", " ", match["listed"]).replace("*", "* "))
-    if match["origin"]:
-        return f"await __module.forward({match['origin']}, {json.dumps(pairs)});"
-    exports.update((name, local) for local, name in pairs)
+    exports.update((name, local) for local, name in _exported(match))
     return ""
 
 

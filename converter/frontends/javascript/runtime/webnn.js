@@ -30,6 +30,9 @@
     }
   }
 
+  /** The flags that `readable` and `writable` replaced, which much code still passes. */
+  const MLTensorUsage = Object.freeze({ WEBGPU_INTEROP: 1, READ: 2, WRITE: 4 });
+
   const losses = new WeakMap();
   let supportLimits;
 
@@ -45,7 +48,9 @@
       return (supportLimits ??= call("opSupportLimits"));
     }
     async createTensor(descriptor) {
-      return wrap(MLTensor, call("createTensor", this, descriptor));
+      const readable = descriptor?.readable ?? !!(descriptor?.usage & MLTensorUsage.READ);
+      const writable = descriptor?.writable ?? !!(descriptor?.usage & MLTensorUsage.WRITE);
+      return wrap(MLTensor, call("createTensor", this, { ...descriptor, readable, writable }));
     }
     async createConstantTensor(descriptor, data) {
       return wrap(MLTensor, call("createConstantTensor", this, descriptor, upload(data)));
@@ -117,7 +122,7 @@
   }
 
   Object.assign(globalThis, {
-    ...{ ML, MLContext, MLGraph, MLGraphBuilder, MLOperand, MLTensor },
+    ...{ ML, MLContext, MLGraph, MLGraphBuilder, MLOperand, MLTensor, MLTensorUsage },
     navigator: { ml: new ML(), userAgent: "nnconv" },
   });
 })();
