@@ -60,6 +60,10 @@ class MissingDeviceError(NnconvError):
     exit_status = 3
 
 
+class BrokenDeviceError(MissingDeviceError):
+    """A device is there, but cannot run the simplest model."""
+
+
 class SeveralErrors(NnconvError):
     """All the failures of one run."""
 

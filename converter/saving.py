@@ -13,7 +13,7 @@ import onnx_ir as ir
 import xxhash
 
 from nnconv.converter.errors import InputError
-from nnconv.converter.files import Staging, locked, reported_as_unwritable
+from nnconv.converter.files import Staging, locked, remove_unused, reported_as_unwritable
 from nnconv.converter.settings import EXTERNAL_DATA_BYTES
 from nnconv.converter.weights import CHUNK_BYTES, StoredTensor
 
@@ -85,7 +85,7 @@ def _stage_with_data_file(
     write_model(data_scratch.name)
     _check(model_scratch)
     write_model(data_path.name)
-    staging.move(data_scratch, data_path)
+    staging.move(data_scratch, data_path, mode_of=path)
     staging.move(model_scratch, path)
     staging.while_committing(_pair_guard(path, keep=data_path))
     return data_path
@@ -128,9 +128,7 @@ def _pair_guard(path: Path, keep: Path | None) -> Iterator[None]:
     """
     with locked(path):
         yield
-        for stale in _data_files(path):
-            if stale != keep:
-                stale.unlink(missing_ok=True)
+        remove_unused((file for file in _data_files(path) if file != keep), path.parent)
 
 
 def _weights(model: ir.Model) -> Iterator[tuple[ir.Value, ir.TensorProtocol]]:

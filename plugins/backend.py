@@ -43,6 +43,8 @@ class Device(ABC):
     """An open device. A model that it refuses raises UnsupportedError, with the reason."""
 
     info: DeviceInfo
+    probed: bool = False
+    """Whether its driver has already run the probe that every device gets when it is opened."""
 
     @abstractmethod
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:

@@ -2,9 +2,16 @@
 
 from collections.abc import Mapping
 
-from nnconv.converter.errors import InputError, MissingDeviceError, did_you_mean, quoted
+from nnconv.converter.errors import (
+    BrokenDeviceError,
+    InputError,
+    MissingDeviceError,
+    did_you_mean,
+    quoted,
+)
 from nnconv.converter.target import Target
 from nnconv.plugins.backend import Backend, Device
+from nnconv.plugins.probe import probe
 
 ALIASES = {"cpu": "ort:cpu", "npu": "openvino:npu"}
 ANY_GPU = "gpu"
@@ -50,10 +57,16 @@ def open_device(
     compile_only: bool = False,
     platform: str | None = None,
 ) -> Device:
-    backend, _, device = full_name(name, backends).partition(":")
-    return backends[backend].open(
+    """A device that has passed the probe, so that what it refuses later says something."""
+    name = full_name(name, backends)
+    backend, _, device = name.partition(":")
+    opened = backends[backend].open(
         device, threads=threads, compile_only=compile_only, platform=platform
     )
+    if not opened.probed and (error := probe(opened, compile_only=compile_only)):
+        cause = f"{name} is broken: it cannot {'compile' if compile_only else 'run'} even x + x"
+        raise BrokenDeviceError(f"{cause}: {error}", "reinstall or update its driver and runtime")
+    return opened
 
 
 def _best_gpu(backends: Mapping[str, Backend]) -> str:

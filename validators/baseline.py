@@ -1,22 +1,24 @@
 """Known failures and reference latencies, so that a run fails only on what has got worse."""
 
 import json
+import math
 import os
 import warnings
-from decimal import ROUND_CEILING, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
-from nnconv.converter.errors import InputError, NnconvError
+from nnconv.converter.errors import InputError, NnconvError, quoted
 from nnconv.converter.frontends.document import Document, checked, require_version
 from nnconv.validators.results import (
     PASSING,
     STATUSES,
     WHOLE_FILE,
     DeviceUsed,
+    Difference,
     Report,
     Result,
     Status,
@@ -25,7 +27,8 @@ from nnconv.validators.results import (
 )
 from nnconv.validators.search import BUNDLED_PREFIX
 
-VERSION = 1
+VERSION = 2
+"""Version 1 is the same without `outputs`, so its limits hold for a case's worst output."""
 NOISE_MS = 0.05
 """A difference in latency this small is never a slowdown."""
 
@@ -33,15 +36,27 @@ NOISE_MS = 0.05
 _Amount: TypeAlias = Annotated[int, msgspec.Meta(ge=0)] | Annotated[float, msgspec.Meta(ge=0)]
 
 
+class _Limit(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """How wrong an output may be."""
+
+    ceiling: _Amount | None = None
+    """The largest distance that is accepted."""
+    budget: _Amount | None = None
+    """That of the element at the ceiling. Another element's ceiling is in proportion to its own."""
+    outside: int | None = None
+    """Where there is no finite distance, the most elements that may be wrong."""
+
+
 class _Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """What is known about one case on one device."""
 
     status: Status | None = None
     """How it fails. None if it passes."""
+    outputs: dict[str, _Limit] | None = None
+    """The outputs that are known to be wrong."""
     ceiling: _Amount | None = None
-    """The largest distance that is accepted."""
     outside: int | None = None
-    """Where there is no finite distance, the most elements that may be wrong."""
+    """This and `ceiling` are a limit for whichever output is worst."""
     median_ms: _Amount | None = None
     note: str | None = None
 
@@ -83,6 +98,9 @@ class Baseline:
             change = _worsening(entry, result)
             result.baseline, result.fails = ("worse", True) if change else ("known", False)
             result.message = "\n".join(filter(None, [result.message, change, entry.note])) or None
+            if not change and entry.outputs is None and len(result.wrong_outputs) > 1:
+                cause = f"it does not say which outputs of {quoted(result.case)} are wrong"
+                warnings.warn(f"{self.path}: {cause}; --update-baseline adds that", stacklevel=1)
         elif entry.status and result.status in PASSING:
             result.baseline = "fixed"
 
@@ -148,7 +166,7 @@ def _read(path: Path) -> _File:
         content = Document(path).json
         if not isinstance(content, dict) or content.get("format") != "nnconv-baseline":
             raise InputError("this is not a baseline")
-        require_version(content.get("version"), VERSION)
+        require_version(content.get("version"), 1, VERSION)
         return checked(content, _File)
     except NnconvError as error:
         error.hint = error.hint or "repair it, or remove it and run with --update-baseline"
@@ -190,32 +208,53 @@ def _worsening(entry: _Entry, result: Result) -> str | None:
         milder = STATUSES.index(result.status) < STATUSES.index(entry.status or "pass")
         is_better = milder and result.status in ("pass-fp16", "unsupported")
         return None if is_better else f"the baseline has it as {entry.status}"
-    distance = result.worst.distance if result.worst else None
-    if entry.ceiling is not None and (distance is None or distance > entry.ceiling):
-        return f"the baseline's ceiling is {entry.ceiling:g}"
-    if entry.outside is not None and (not result.worst or result.worst.outside > entry.outside):
-        return f"the baseline has {entry.outside:,} outside"
+    for name, worst in result.wrong_outputs.items() if entry.outputs is not None else ():
+        if (limit := (entry.outputs or {}).get(_storable(name))) is None:
+            return f"the baseline does not have the output {quoted(name)} as wrong"
+        if excess := _excess(limit, worst):
+            return f"{excess} for the output {quoted(name)}"
+    return _excess(_Limit(ceiling=entry.ceiling, outside=entry.outside), result.worst)
+
+
+def _excess(limit: _Limit, worst: Difference | None) -> str | None:
+    if limit.ceiling is not None:
+        scale = worst.budget / limit.budget if worst and limit.budget else 1
+        if not worst or worst.distance is None or worst.distance > limit.ceiling * scale:
+            return f"the baseline's ceiling is {limit.ceiling * scale:g}"
+    if limit.outside is not None and (not worst or worst.outside > limit.outside):
+        return f"the baseline has {limit.outside:,} outside"
     return None
 
 
 def _entry_for(result: Result, old: _Entry, latency: bool) -> _Entry:
     entry = _Entry(median_ms=old.median_ms)
     if latency and result.latency_ms:
-        entry.median_ms = _rounded_up(result.latency_ms.median)
+        entry.median_ms = _rounded(result.latency_ms.median)
     if result.fails:
         entry.status, entry.note = result.status, old.note
-        if result.worst and result.worst.distance is not None:
-            entry.ceiling = _rounded_up(result.worst.distance)
-        elif result.worst:
-            entry.outside = result.worst.outside
+        if result.wrong_outputs:
+            entry.outputs = {_storable(x): _limit_for(y) for x, y in result.wrong_outputs.items()}
+        else:  # such as pass-fp16 under --strict
+            limit = _limit_for(result.worst)
+            entry.ceiling, entry.outside = limit.ceiling, limit.outside
     return entry
 
 
-def _rounded_up(value: float) -> float:
+def _limit_for(worst: Difference | None) -> _Limit:
+    if worst is None:
+        return _Limit()
+    if worst.distance is None:
+        return _Limit(outside=worst.outside)
+    varies = worst.unit == "absolute" and 0 < worst.budget < math.inf
+    budget = _rounded(float(worst.budget), ROUND_FLOOR) if varies else None
+    return _Limit(ceiling=_rounded(worst.distance), budget=budget)
+
+
+def _rounded(value: float, rounding: str = ROUND_CEILING) -> float:
     """A whole number as it is, any other to three digits."""
     if value.is_integer() and value < 2**53:
         return int(value)
-    return float(Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(value)))
+    return float(Context(prec=3, rounding=rounding).create_decimal(repr(value)))
 
 
 def _line(value: object) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nnconv.converter.errors import require
-from nnconv.converter.files import check_writable
+from nnconv.converter.files import check_writable, locked, write_file
 from nnconv.validators.baseline import Baseline
 from nnconv.validators.pool import Pool
 from nnconv.validators.requests import Batch
@@ -21,8 +21,6 @@ class Gate:
     def __init__(self, path: Path, *, update: bool, max_slowdown: float | None) -> None:
         require(max_slowdown is None or max_slowdown >= 1, "--max-slowdown is a factor, from 1 up")
         self.baseline = Baseline(path, may_be_new=update)
-        self.updated = False
-        """Whether the baseline has taken in a run, and is to be written."""
         self._update = update
         self._max_slowdown = max_slowdown
         if update:
@@ -32,9 +30,7 @@ class Gate:
 
     def apply(self, report: Report, fixtures: Sequence[Fixture], pool: Pool) -> None:
         if self._update and report.results and not report.interrupted:
-            whole_files = pool.options.select is None
-            self.baseline.update(report, whole_files=whole_files, latency=bool(self._max_slowdown))
-            self.updated = True
+            self._save(report, whole_files=pool.options.select is None)
         for result, occurrence in numbered(report.results):
             self.baseline.judge(result, occurrence)
         if self._max_slowdown and not (self._update or report.interrupted):
@@ -43,6 +39,13 @@ class Gate:
                 _fail_slower(limits, report, fixtures, pool)
             except KeyboardInterrupt:
                 report.interrupted = True
+
+    def _save(self, report: Report, *, whole_files: bool) -> None:
+        """The file is read again, since another run may have updated it meanwhile."""
+        with locked(path := self.baseline.path):
+            self.baseline = Baseline(path, may_be_new=True)
+            self.baseline.update(report, whole_files=whole_files, latency=bool(self._max_slowdown))
+            write_file(path, self.baseline.text())
 
 
 def _fail_slower(

@@ -18,6 +18,7 @@ from nnconv.converter.graph import Graph
 from nnconv.converter.saving import stage
 from nnconv.converter.source import Example
 from nnconv.validators.budgets import tolerances_for
+from nnconv.validators.data_files import archive_paths, read_archive
 from nnconv.validators.examples import Trial, pinned_to
 
 
@@ -41,20 +42,34 @@ def as_fixture(name: str, graph: Graph, example: Example) -> Fixture:
     return Fixture(name, graph, example)
 
 
-def write_onnx_fixture(folder: Path, model: ir.Model, example: Example) -> list[Path]:
-    if folder.suffix in (".json", ".onnx"):
+def write_onnx_fixture(
+    folder: Path, model: ir.Model, example: Example, *, force: bool
+) -> list[Path]:
+    if folder.suffix.lower() in (".json", ".onnx"):
         raise InputError("an ONNX model's fixture is a folder", "give -o a folder").at(folder)
-    with Staging() as staging:
+    with Staging(force=force) as staging:
         files = stage(staging, model, folder / "model.onnx")
         return files + stage_data(staging, folder, example)
 
 
 def stage_data(staging: Staging, folder: Path, example: Example) -> list[Path]:
     """The two archives that make a model's folder a fixture."""
-    archives = {folder / "inputs.npz": example.inputs, folder / "expected.npz": example.expected}
+    archives = dict(zip(archive_paths(folder), (example.inputs, example.expected), strict=True))
     for path, arrays in archives.items():
-        staging.write(path, _archive(arrays))
+        if not _holds(path, arrays):
+            staging.write(path, _archive(arrays))
     return [*archives]
+
+
+def _holds(path: Path, arrays: Mapping[str, Array]) -> bool:
+    """Whether the archive has just these arrays, however it is ordered or compressed."""
+    try:
+        held = read_archive(path)
+    except InputError:
+        return False
+    return held.keys() == arrays.keys() and _archive({x: held[x] for x in arrays}) == _archive(
+        arrays
+    )
 
 
 def _archive(arrays: Mapping[str, Array]) -> bytes:

@@ -1,6 +1,7 @@
 """What the scheduler and its workers say to each other."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from nnconv.validators.results import DeviceUsed, Label, Result, Status
@@ -62,6 +63,12 @@ class ShapesUsed(NamedTuple):
     """The entries of --shape that have matched an input so far."""
 
     names: set[str]
+
+
+class FilesRead(NamedTuple):
+    """The models, weights and data that have been read since this was last sent."""
+
+    paths: list[Path]
 
 
 def blank_result(batch: Batch, index: int, name: str, status: Status = "error") -> Result:

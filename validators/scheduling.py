@@ -4,10 +4,19 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from nnconv.converter.errors import InputError, NnconvError
 from nnconv.validators.pool import Pool
-from nnconv.validators.requests import Batch, Listing, NotAFixture, ShapesUsed, Spoilt, blank_result
+from nnconv.validators.requests import (
+    Batch,
+    FilesRead,
+    Listing,
+    NotAFixture,
+    ShapesUsed,
+    Spoilt,
+    blank_result,
+)
 from nnconv.validators.results import WHOLE_FILE, Result
 from nnconv.validators.search import Fixture
 from nnconv.validators.workers import (
@@ -39,6 +48,7 @@ class Scheduler:
         self.results: list[Result] = []
         self.ignored: set[Fixture] = set()
         self.used_shapes: set[str] = set()
+        self.files_read: set[Path] = set()
         self._pool = pool
         self._progress = progress
         self._done = 0.0
@@ -94,6 +104,8 @@ class Scheduler:
             self.ignored.add(task.batch.fixture)
         elif isinstance(reply, ShapesUsed):
             self.used_shapes |= reply.names
+        elif isinstance(reply, FilesRead):
+            self.files_read.update(reply.paths)
         elif isinstance(reply, Spoilt):
             del self._busy[worker]
             self._pool.dismiss(worker)

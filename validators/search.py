@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from nnconv import fixtures
 from nnconv.converter.errors import InputError
-from nnconv.converter.frontends.formats import MODEL_NAMES
+from nnconv.validators.data_files import has_data, model_with_data
 
 BUNDLED_PREFIX = "bundled:"
-_DATA = ("inputs.npz", "expected.npz", "test_data_set_")
 _NEVER_SEARCHED = {"node_modules", "__pycache__"}
 
 
@@ -33,8 +32,9 @@ def find_fixtures(paths: Iterable[Path]) -> list[Fixture]:
             found |= bundled
             continue
         for each in _search(path, set()) if path.is_dir() else [path]:
-            if each is path or each.resolve() not in found:
-                found[each.resolve()] = Fixture(each, each.as_posix(), named=each is path)
+            named = each is path or _is_model_of(each, path)
+            if named or each.resolve() not in found:
+                found[each.resolve()] = Fixture(each, each.as_posix(), named)
     return list(found.values())
 
 
@@ -47,10 +47,9 @@ def bundled_fixtures() -> list[Fixture]:
     ]
 
 
-def is_model_folder(names: Iterable[str]) -> bool:
-    """Whether a folder with these entries is one fixture: a model, with data for it."""
-    names = list(names)
-    return any(x in MODEL_NAMES for x in names) and any(x.startswith(_DATA) for x in names)
+def _is_model_of(file: Path, folder: Path) -> bool:
+    """To name a folder of data is to name the model in it, whatever that is called."""
+    return file.parent == folder and file.suffix.lower() == ".onnx" and has_data(folder)
 
 
 def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -61,11 +60,10 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
         entries = sorted(folder.iterdir())
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}").at(folder) from None
-    if is_model_folder(entry.name for entry in entries):
+    if model := model_with_data(folder):
         yield folder
-        return
     for entry in entries:
-        if entry.name.startswith(".") or entry.name in _NEVER_SEARCHED:
+        if entry == model or entry.name.startswith(".") or entry.name in _NEVER_SEARCHED:
             continue
         if entry.is_dir():
             yield from _search(entry, visited)

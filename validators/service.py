@@ -17,6 +17,7 @@ from nnconv.validators.options import RunOptions
 from nnconv.validators.readers import read_cases
 from nnconv.validators.requests import (
     Batch,
+    FilesRead,
     ListCases,
     ListDevices,
     Listing,
@@ -52,6 +53,9 @@ class CaseService:
             yield from self._run(request)
             if self._reading.used_shapes:
                 yield ShapesUsed(self._reading.used_shapes)
+            if self._reading.files:
+                yield FilesRead([*self._reading.files])
+                self._reading.files.clear()
 
     def _engine(self, device: str) -> Engine:
         if device not in self._engines:

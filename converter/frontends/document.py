@@ -93,7 +93,7 @@ def _refuse_misspelt(keys: tuple[str, ...], fields: tuple[str, ...]) -> None:
             raise InputError(f"unknown key {quoted(key)}", hint)
 
 
-def require_version(found: object, known: int) -> None:
-    if found != known:
-        cause = f"it has version {found!r}, and this nnconv reads {known}"
+def require_version(found: object, *known: int) -> None:
+    if found not in known:
+        cause = f"it has version {found!r}, and this nnconv reads {' and '.join(map(str, known))}"
         raise InputError(cause, "upgrade nnconv")

@@ -80,17 +80,16 @@ FORMATS = (
 
 def read_sources(path: Path, reading: Reading) -> list[Source]:
     """The graphs in a file, or in the `model.json` or `model.onnx` of a folder."""
-    document = open_document(path, reading)
+    document = open_document(path)
+    reading.files[document.path] = None
     with located(document.path):
         sources: list[Source] = format_of(document).frontend().read(document, reading)
     return sources
 
 
-def open_document(path: Path, reading: Reading) -> Document:
+def open_document(path: Path) -> Document:
     """The file itself, or the model in a folder."""
-    document = Document(_model_in(path) if path.is_dir() else path)
-    reading.files[document.path] = None
-    return document
+    return Document(_model_in(path) if path.is_dir() else path)
 
 
 def format_of(document: Document) -> Format:
@@ -104,6 +103,18 @@ def format_of(document: Document) -> Format:
         if known.recognises and any(map(known.recognises, items)):
             return known
     raise unknown_format("this is not a graph or a fixture")
+
+
+def is_graph_file(path: Path) -> bool:
+    """Whether a file is in one of the formats, or looks like a damaged one."""
+    document = Document(path)
+    try:
+        format_of(document)
+    except UnknownFormatError:
+        return False
+    except InputError:
+        return bool(_FIXTURE_KEY.search(document.data))
+    return True
 
 
 def unknown_format(cause: str) -> UnknownFormatError:

@@ -111,9 +111,9 @@ class _Files:
         if spec.file is None:
             return ir.Tensor(parse_tensor(spec.data, desc.dtype, _sizes(desc, spec.data)))
         path = self.reading.file_beside(self.path, spec.file)
-        if path.suffix == ".npy":
+        if path.suffix.lower() == ".npy":
             tensor = npy_tensor(path)
-        elif path.suffix == ".safetensors":
+        elif path.suffix.lower() == ".safetensors":
             if path not in self._indexes:
                 self._indexes[path] = Safetensors(path)
             tensor = self._indexes[path].tensor(spec.key or name)

@@ -15,7 +15,7 @@ import xxhash
 from nnconv.converter.datatypes import NIBBLES, type_name
 from nnconv.converter.dims import Dim, Symbol
 from nnconv.converter.errors import InputError
-from nnconv.converter.files import Staging
+from nnconv.converter.files import Staging, remove_unused
 from nnconv.converter.frontends.tensor_data import format_tensor
 from nnconv.converter.frontends.webnn_json import VERSION
 from nnconv.converter.graph import Graph, Node, Operand
@@ -33,24 +33,24 @@ class Fixture(NamedTuple):
     example: Example = Example()
 
 
-def write_fixtures(path: Path, fixtures: Iterable[Fixture]) -> list[Path]:
+def write_fixtures(path: Path, fixtures: Iterable[Fixture], *, force: bool = True) -> list[Path]:
     """Write the cases to `path`, and large tensors to a folder beside it. Returns the files."""
-    with Staging() as staging:
-        tensors = _Tensors(staging, path.with_name(f"{path.name}.tensors"))
+    with Staging(force=force) as staging:
+        tensors = _Tensors(staging, path)
         cases = [_case(fixture, tensors) for fixture in fixtures]
         content = {"format": "nnconv-graph", "version": VERSION, "tests": cases}
         staging.write(path, _layout(content, 0) + "\n")
-    for stale in {*tensors.folder.glob(_TENSOR_FILE)} - {*tensors.files}:
-        stale.unlink()
+    remove_unused({*tensors.folder.glob(_TENSOR_FILE)} - {*tensors.files}, path.parent)
     return [path, *tensors.files]
 
 
 class _Tensors:
     """Files are named after their content, so none that an earlier fixture reads is changed."""
 
-    def __init__(self, staging: Staging, folder: Path) -> None:
+    def __init__(self, staging: Staging, fixture: Path) -> None:
         self._staging = staging
-        self.folder = folder
+        self._fixture = fixture
+        self.folder = fixture.with_name(f"{fixture.name}.tensors")
         self.files: dict[Path, None] = {}
 
     def entry(
@@ -77,7 +77,7 @@ class _Tensors:
             content, suffix = buffer.getvalue(), "npy"
         path = self.folder / f"{xxhash.xxh3_64_hexdigest(content)}.{suffix}"
         if path not in self.files:
-            self._staging.write(path, content)
+            self._staging.write(path, content, mode_of=self._fixture)
             self.files[path] = None
         return f"{self.folder.name}/{path.name}"
 

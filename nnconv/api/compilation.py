@@ -6,8 +6,15 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nnconv.api.overwriting import refuse_replacing_with_artefact
 from nnconv.converter.datatypes import Array
-from nnconv.converter.errors import InputError, MissingDeviceError, NnconvError, quoted
+from nnconv.converter.errors import (
+    BrokenDeviceError,
+    InputError,
+    MissingDeviceError,
+    NnconvError,
+    quoted,
+)
 from nnconv.converter.files import (
     AnyPath,
     Staging,
@@ -20,14 +27,15 @@ from nnconv.converter.saving import loadable
 from nnconv.converter.selection import selects
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Model, Reading, Source
-from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
+from nnconv.plugins.backend import Backend, Device, DeviceInfo
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.cases import DataCase
-from nnconv.validators.engines import Engine, Loaded
+from nnconv.validators.engines import Engine, Loaded, conversion_labels
 from nnconv.validators.execution import error_text, run_case
 from nnconv.validators.options import RunOptions
-from nnconv.validators.results import Result
+from nnconv.validators.readers import model_folder
+from nnconv.validators.results import STATUSES, Result
 from nnconv.validators.tuning import Tuner
 from nnconv.validators.workers import isolated
 
@@ -117,22 +125,31 @@ class _Job:
         compiler, hardware = _open(self.device, plugins.backends, self.options.platform)
         target = target_for(compiler.info.name, plugins.backends)
         tuner = Tuner(target, self.options.settings, lambda: hardware or compiler)
-        conversion = tuner.convert(source.build(), lambda: source.example().inputs)
+        cases = model_folder.cases(source, reading)
+        conversion = tuner.convert(source.build(), lambda: cases[0].example().inputs)
         reading.refuse_unused_shapes()
         with loadable(conversion.model) as model:
             files = compiler.compile(model, self.folder / self.output.name)
-            refuse_overwriting([self.output.with_name(x.name) for x in files], reading.files)
+            finals = [self.output.with_name(file.name) for file in files]
+            refuse_overwriting(finals, reading.files)
+            refuse_replacing_with_artefact(finals)
             result = None
             if hardware and self.check:
                 session = hardware.load_compiled(files[0], model)
-                result = self._checked(source, _LoadedBack(hardware.info, session))
+                engine = _LoadedBack(
+                    hardware.info, Loaded(session, labels=conversion_labels(conversion))
+                )
+                results = [self._checked(case, engine) for case in cases]
+                result = max(results, key=lambda x: STATUSES.index(x.status))
         return Compiled(files, compiler.info, result, conversion.changes, conversion.notes)
 
-    def _checked(self, source: Source, engine: Engine) -> Result:
+    def _checked(self, case: DataCase, engine: Engine) -> Result:
         result = Result(
-            file=str(self.source), case=source.name, device=engine.info.name, status="error"
+            file=str(self.source), case=case.name, device=engine.info.name, status="error"
         )
-        run_case(DataCase.of(source), engine, self.options, result)
+        run_case(case, engine, self.options, result)
+        if result.bad_input:
+            raise InputError(f"{result.message}", "nothing was written; --no-check skips the data")
         if self.options.fails(result.status):
             hint = "nothing was written; `nnconv explain` finds the cause, --no-check skips this"
             raise CheckFailed(f"the compiled model failed its check: {result.message}", hint)
@@ -142,12 +159,12 @@ class _Job:
 @dataclass
 class _LoadedBack(Engine):
     info: DeviceInfo
-    session: Session
+    loaded: Loaded
 
     def load(
         self, model: Model, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> AbstractContextManager[Loaded]:
-        return nullcontext(Loaded(self.session))
+        return nullcontext(self.loaded)
 
 
 def _only_source(sources: Sequence[Source], select: str | None) -> Source:
@@ -165,6 +182,8 @@ def _open(
     """The compiler, and the device that can run its output, if this machine has one."""
     try:
         hardware = open_device(name, backends)
+    except BrokenDeviceError:
+        raise
     except MissingDeviceError:
         return open_device(name, backends, compile_only=True, platform=platform), None
     if platform is None:

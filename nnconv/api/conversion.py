@@ -1,7 +1,7 @@
 """`nnconv convert`."""
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
@@ -9,6 +9,8 @@ from pathlib import Path
 
 import onnx
 
+from nnconv.api.overwriting import refuse_replacing_with_text
+from nnconv.converter.datatypes import Array
 from nnconv.converter.depfile import depfile_text
 from nnconv.converter.errors import InputError, NnconvError, SeveralErrors, quoted
 from nnconv.converter.files import AnyPath, Staging, refuse_overwriting, refuse_repeats
@@ -86,6 +88,7 @@ def convert(
         refuse_overwriting(outputs, read)
         refuse_repeats(outputs)
         if depfile:
+            refuse_replacing_with_text([Path(depfile)])
             staging.write(Path(depfile), depfile_text(models, read))
     return written
 
@@ -131,7 +134,13 @@ class _Run:
         return selected
 
     def convert(self, source: Source) -> Conversion:
-        return self.tuner.convert(source.build(), lambda: source.example().inputs)
+        return self.tuner.convert(source.build(), lambda: self._inputs(source))
+
+    def _inputs(self, source: Source) -> Mapping[str, Array]:
+        """The data that `--tune` measures with."""
+        from nnconv.validators.readers.model_folder import cases
+
+        return cases(source, self.reading)[0].example().inputs
 
     @contextmanager
     def collecting_errors(self, subject: _Job | Path) -> Iterator[None]:

@@ -26,6 +26,7 @@ def explain(
     device: str = "cpu",
     select: str | None = None,
     output: AnyPath | None = None,
+    force: bool = False,
     settings: Settings | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     progress: Callable[[Explanation], None] | None = None,
@@ -34,7 +35,8 @@ def explain(
     """Run each case at `path` on `device`, and find the operator and the cause of each failure.
 
     `output` gets the smallest fixture that still fails: a `.json` file, or a folder for an ONNX
-    model. `timeout` is for each run. `progress` is given each explanation as it is found.
+    model. Without `force`, no file that is there is changed. `timeout` is for each run. `progress`
+    is given each explanation as it is found.
     """
     options = RunOptions(settings=settings or Settings(), timeout=timeout)
     if options.settings.tune:  # this saves the choices that the experiments then use
@@ -62,7 +64,8 @@ def explain(
                 progress(explanation)
     reading.refuse_unused_shapes()
     if output is not None and reproducers:
-        _write(Path(output), reproducers)
+        refuse_overwriting([Path(output)], reading.files)
+        _write(Path(output), reproducers, force)
     return explanations
 
 
@@ -79,8 +82,8 @@ def _invalid(case: str, device: DeviceInfo, error: InputError) -> Explanation:
 
 
 def _check_output(output: Path, read: Sequence[Path]) -> None:
-    is_onnx = any(file.suffix == ".onnx" for file in read)
-    if is_onnx == (output.suffix == ".json"):
+    is_onnx = any(file.suffix.lower() == ".onnx" for file in read)
+    if is_onnx == (output.suffix.lower() == ".json"):
         wanted = "a folder, for an ONNX model" if is_onnx else "a .json file"
         raise InputError(f"-o has to be {wanted}").at(output)
     target = output / "model.onnx" if is_onnx else output
@@ -88,7 +91,9 @@ def _check_output(output: Path, read: Sequence[Path]) -> None:
     check_writable(target)
 
 
-def _write(output: Path, reproducers: Sequence[tuple[Explanation, Reproducer]]) -> None:
+def _write(
+    output: Path, reproducers: Sequence[tuple[Explanation, Reproducer]], force: bool
+) -> None:
     fixtures = []
     for number, (found, (model, example)) in enumerate(reproducers, 1):
         if isinstance(model, Graph):
@@ -97,6 +102,7 @@ def _write(output: Path, reproducers: Sequence[tuple[Explanation, Reproducer]]) 
             found.fixture, found.needs_fast_math = output, model.contract != "webnn"
         else:
             found.fixture = output / str(number) if reproducers[1:] else output
-            write_onnx_fixture(found.fixture, model, example)
+            write_onnx_fixture(found.fixture, model, example, force=force)
     if fixtures:
-        write_fixtures(output if output.suffix == ".json" else output / "graphs.json", fixtures)
+        file = output if output.suffix.lower() == ".json" else output / "graphs.json"
+        write_fixtures(file, fixtures, force=force)

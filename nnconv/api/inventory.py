@@ -10,7 +10,7 @@ import numpy as np
 
 from nnconv.converter.datatypes import FLOAT32
 from nnconv.converter.desc import Desc
-from nnconv.converter.errors import MissingDeviceError, NnconvError
+from nnconv.converter.errors import BrokenDeviceError, MissingDeviceError, NnconvError
 from nnconv.converter.graph import Graph
 from nnconv.converter.tolerance import Tolerance
 from nnconv.plugins.backend import Backend, DeviceInfo
@@ -67,6 +67,8 @@ def _status(name: str, plugin_files: Sequence[Path]) -> DeviceStatus:
         engine = open_engine(name, plugins.backends, RunOptions())
         info = engine.info
         problem = _round_trip(engine, Graph(plugins.operators))
+    except BrokenDeviceError as error:
+        problem = str(error)
     except MissingDeviceError as error:
         compiler = _compiler(name, plugins.backends)
         return DeviceStatus(name, "compile-only" if compiler else "missing", compiler, str(error))

@@ -44,7 +44,7 @@ class FixtureCollection:
         return self.pool.open_devices([name])[0]
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.File | None:
-        if file_path.suffix in (".py", ".pyc") or file_path.name.startswith("."):
+        if file_path.suffix.lower() in (".py", ".pyc") or file_path.name.startswith("."):
             return None
         return FixtureFile.from_parent(parent, path=file_path, collection=self)
 

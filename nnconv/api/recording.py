@@ -16,6 +16,7 @@ from nnconv.converter.source import Example, Model, Reading
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.cases import DataCase
 from nnconv.validators.data_cases import data_cases, placed
+from nnconv.validators.data_files import archive_paths, model_with_data
 from nnconv.validators.examples import complete, complete_inputs
 from nnconv.validators.recording import as_example, as_fixture, stage_data, write_onnx_fixture
 
@@ -27,17 +28,19 @@ def record(
     select: str | None = None,
     settings: Settings | None = None,
     seed: int = 0,
+    force: bool = False,
 ) -> list[Path]:
     """Save each graph in `source` as a fixture, with the NumPy reference's outputs.
 
     Inputs that have no data are seeded. `output` is a `.json` file or a folder. In a folder, a
-    TensorFlow.js or ONNX model keeps its format. Returns the files written.
+    TensorFlow.js or ONNX model keeps its format. Without `force`, no file that is there is
+    changed. Returns the fixture's files.
     """
     require(seed >= 0, "--seed cannot be negative")
     settings, output = settings or Settings(), Path(output)
     reading = Reading(load_plugins(settings.plugins).extensions, settings)
     recorded = []
-    for path, case in data_cases(Path(source), reading, select):
+    for path, case in data_cases(_without_neighbours(Path(source)), reading, select):
         with placed(path, case):
             recorded.append((case.name, *_record(case, settings, seed)))
     reading.refuse_unused_shapes()
@@ -47,20 +50,28 @@ def record(
     (_, model, example), *others = recorded
     is_whole = not (others or settings.inputs or settings.outputs)
     is_tfjs = isinstance(model, Graph) and model.contract == "tfjs"
-    if fixtures and not (is_tfjs and is_whole and output.suffix != ".json"):
+    if fixtures and not (is_tfjs and is_whole and output.suffix.lower() != ".json"):
         require(len(fixtures) == len(recorded), "ONNX models and graphs cannot share a fixture")
-        if output.suffix != ".json":
+        if output.suffix.lower() != ".json":
             output /= f"{Document(read[0]).stem}.json"
         refuse_overwriting([output], read)
-        return write_fixtures(output, fixtures)
+        return write_fixtures(output, fixtures, force=force)
     if others:
         raise InputError(f"a folder holds one of its {len(recorded)} cases", "choose one with -k")
-    refuse_overwriting([output / "inputs.npz", output / "expected.npz"], read)
+    _, expected = archive_paths(output)
+    if not force and expected.resolve() in map(Path.resolve, read):
+        hint = "write to another folder, or record it again with --force"
+        raise InputError(f"{expected} is one of the sources", hint)
     is_in_place = read[0].name in MODEL_NAMES and read[0].parent.resolve() == output.resolve()
     if isinstance(model, Graph) or (is_in_place and is_whole):
-        return _write_with_copies(output, [] if is_in_place else read, example)
+        return _write_with_copies(output, [] if is_in_place else read, example, force)
     refuse_overwriting([output / "model.onnx"], read)
-    return write_onnx_fixture(output, model, example)
+    return write_onnx_fixture(output, model, example, force=force)
+
+
+def _without_neighbours(source: Path) -> Path:
+    """A model's folder stands for the model, whatever other fixtures it holds."""
+    return (model_with_data(source) if source.is_dir() else None) or source
 
 
 def _record(case: DataCase, settings: Settings, seed: int) -> tuple[Model, Example]:
@@ -73,14 +84,16 @@ def _record(case: DataCase, settings: Settings, seed: int) -> tuple[Model, Examp
     return model, as_example(replace(trial, labels=("seeded",)) if is_seeded else trial)
 
 
-def _write_with_copies(folder: Path, model_files: Sequence[Path], example: Example) -> list[Path]:
+def _write_with_copies(
+    folder: Path, model_files: Sequence[Path], example: Example, force: bool
+) -> list[Path]:
     """The first file is the model. The others keep their places around it."""
     copies = {
         file: folder / (file.relative_to(model_files[0].parent) if i else "model.json")
         for i, file in enumerate(model_files)
-        if file.suffix != ".npz"
+        if file.suffix.lower() != ".npz"
     }
-    with Staging() as staging:
+    with Staging(force=force) as staging:
         for file, copy in copies.items():
             with reported_as_unwritable(copy):
                 staging.move(shutil.copyfile(file, staging.scratch(copy)), copy)

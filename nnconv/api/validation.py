@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 
+from nnconv.api.overwriting import refuse_replacing_with_text
 from nnconv.converter import __version__
 from nnconv.converter.errors import require
 from nnconv.converter.files import (
@@ -22,7 +23,7 @@ from nnconv.validators.gate import Gate
 from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
 from nnconv.validators.pool import Pool
 from nnconv.validators.requests import Batch
-from nnconv.validators.results import WHOLE_FILE, Report, Result
+from nnconv.validators.results import Report, Result
 from nnconv.validators.scheduling import Scheduler
 from nnconv.validators.search import Fixture, bundled_fixtures, find_fixtures
 
@@ -98,24 +99,24 @@ def validate(
     for path in outputs.values():
         check_writable(path)
     refuse_repeats([*([gate.baseline.path] if gate else []), *outputs.values()])
-    refuse_overwriting(outputs.values(), [x.path for x in fixtures if x.named])
+    refuse_overwriting(
+        outputs.values(), [*(x.path for x in fixtures if x.named), *map(Path, settings.plugins)]
+    )
+    refuse_replacing_with_text(outputs.values())
 
     report = Report(nnconv=__version__, jobs=jobs, threads=options.threads)
     with Pool(options, jobs, verbose=verbose) as pool:
-        _run(pool, fixtures, [devices] if isinstance(devices, str) else devices, report, progress)
+        names = [devices] if isinstance(devices, str) else devices
+        read = _run(pool, fixtures, names, report, progress)
         if gate:
             gate.apply(report, fixtures, pool)
     report.exit_status = _exit_status(report, fixtures)
     report.seconds = round(time.monotonic() - start, 3)
 
-    # Only now is it known which of the files in a folder are fixtures.
-    had_cases = {result.file for result in report.results if result.case != WHOLE_FILE}
-    refuse_overwriting(outputs.values(), [x.path for x in fixtures if x.name in had_cases])
+    refuse_overwriting(outputs.values(), read)  # such as weights that look like text
     with Staging() as staging:
         for kind, path in outputs.items():
             staging.write(path, import_module(f"nnconv.validators.reports.{kind}").render(report))
-        if gate and gate.updated:
-            staging.write(gate.baseline.path, gate.baseline.text())
     if report.interrupted:
         raise Interrupted(report)
     return report
@@ -154,7 +155,8 @@ def _run(
     devices: Sequence[str],
     report: Report,
     progress: Callable[[float, Result], None] | None,
-) -> None:
+) -> set[Path]:
+    """Fill in the report. Returns the files that were read."""
     scheduler = Scheduler(pool, progress)
     try:
         report.devices = pool.open_devices(devices, max(min(pool.size, len(fixtures)), 1))
@@ -166,10 +168,14 @@ def _run(
     report.results = sorted(
         scheduler.results, key=lambda x: (files[x.file], x.index, columns[x.device])
     )
-    report.ignored = [fixture.name for fixture in fixtures if fixture in scheduler.ignored]
+    read = {path.resolve() for path in scheduler.files_read}
+    report.ignored = [
+        x.name for x in fixtures if x in scheduler.ignored and x.path.resolve() not in read
+    ]
     unused = [name for name in pool.options.settings.shapes if name not in scheduler.used_shapes]
     if unused and not report.interrupted and any(x.operators for x in report.results):
         raise unused_shape(unused[0])
+    return read
 
 
 def _exit_status(report: Report, fixtures: Sequence[Fixture]) -> int:
@@ -177,6 +183,8 @@ def _exit_status(report: Report, fixtures: Sequence[Fixture]) -> int:
         return 130
     if report.bad_files & {fixture.name for fixture in fixtures if fixture.named}:
         return 2
-    skipped_by_request = any(device.missing for device in report.devices)
-    ran = any(skipped_by_request or result.status != "skipped" for result in report.results)
-    return 0 if ran and not report.failures else 1
+    # A run may do nothing only for a reason that the user has accepted.
+    missing = {device.name for device in report.devices if device.missing}
+    accepted = any(x.device in missing or x.baseline == "known" for x in report.results)
+    tested = any(x.status not in ("skipped", "unsupported") for x in report.results)
+    return 0 if (tested or accepted) and not report.failures else 1

@@ -36,6 +36,7 @@ Timeout = Annotated[float, Option("--timeout", metavar="S", help="Seconds allowe
 JsonFile = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write every result as JSON.")
 ]
+Force = Annotated[bool, Option("--force", help="Let -o replace files that have other content.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Shapes = Annotated[
     list[str] | None,

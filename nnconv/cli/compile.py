@@ -35,6 +35,7 @@ def command(
 ) -> None:
     """Compile a graph to the form that is deployed on a device."""
     from nnconv.api.compilation import compile
+    from nnconv.validators.results import LABELS
 
     compiled = compile(
         source,
@@ -55,5 +56,7 @@ def command(
     where = f"{info.name} ({info.hardware}; {info.runtime})"
     if compiled.check:
         common.diagnostic("checked", f"loaded back and run on {where}: {compiled.check.status}")
+        for label in compiled.check.labels:
+            common.diagnostic("note", LABELS[label])
     else:
         common.diagnostic("note", f"compiled by {where}; it has not been run")

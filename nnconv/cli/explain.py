@@ -24,6 +24,7 @@ def command(
         Path | None,
         Option("-o", "--output", metavar="FILE", help="Write the smallest fixture that fails."),
     ] = None,
+    force: common.Force = False,
     timeout: Annotated[
         float, Option(metavar="S", help="Seconds allowed for one run.")
     ] = DEFAULT_TIMEOUT,
@@ -39,6 +40,7 @@ def command(
         device=device,
         select=select,
         output=output,
+        force=force,
         settings=settings,
         timeout=timeout,
         progress=_print_failure,

@@ -14,6 +14,7 @@ def command(
     ],
     select: common.Select = None,
     seed: Annotated[int, Option(metavar="N", help="The seed for inputs that have no data.")] = 0,
+    force: common.Force = False,
     shape: common.Shapes = None,
     inputs: common.Inputs = None,
     outputs: common.Outputs = None,
@@ -24,6 +25,6 @@ def command(
     settings = common.settings_from(plugin, shape, inputs, outputs)
     from nnconv.api.recording import record
 
-    for path in record(source, output, select=select, settings=settings, seed=seed):
+    for path in record(source, output, select=select, settings=settings, seed=seed, force=force):
         if verbose or path.parent.suffix != ".tensors":
             print(printable(str(path)))

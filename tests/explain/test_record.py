@@ -42,7 +42,7 @@ def test_large_tensors_go_beside_it_and_stale_ones_are_removed(tmp_path, read):
     source, output = write(tmp_path / "net.json", relu([100, 100])), tmp_path / "out.json"
     first = {path: path.read_bytes() for path in record(source, output)}
     assert {path: path.read_bytes() for path in record(source, output)} == first
-    _, *tensors = record(source, output, seed=1)
+    _, *tensors = record(source, output, seed=1, force=True)
     assert sorted(tensors) == sorted((tmp_path / "out.json.tensors").iterdir())
     assert first.keys().isdisjoint(tensors)
     example = read(output)[0].example()

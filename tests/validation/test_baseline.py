@@ -82,7 +82,7 @@ def test_cases_of_one_name_are_kept_apart_one_to_a_line(path):
     [
         ("", "malformed JSON|empty"),
         ("[1]", "not a baseline"),
-        ('{"format": "nnconv-baseline", "version": 2}', "version 2"),
+        ('{"format": "nnconv-baseline", "version": 3}', "version 3"),
         ('{"format": "nnconv-baseline", "version": 1, "devices": {"d": {"file": 1}}}', "file"),
     ],
 )

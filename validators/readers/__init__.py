@@ -12,9 +12,10 @@ from nnconv.validators.readers import model_folder
 
 def read_cases(path: Path, reading: Reading) -> list[Case]:
     """The cases, always in the same order. Raises UnknownFormatError if this is no fixture."""
-    document = formats.open_document(path, reading)
+    document = formats.open_document(path)
     with located(document.path):
         known = formats.format_of(document)
+        reading.files[document.path] = None
         if known is formats.JAVASCRIPT:
             from nnconv.validators.readers import javascript
 
@@ -24,4 +25,6 @@ def read_cases(path: Path, reading: Reading) -> list[Case]:
         if known is formats.ORT_WEB:
             looser = frontend.ACCELERATOR_TOLERANCE
             return [replace(DataCase.of(x), accelerator_tolerance=looser) for x in sources]
-        return [*(model_folder.cases(sources, reading) or map(DataCase.of, sources))]
+        if len(sources) == 1:
+            return [*model_folder.cases(sources[0], reading)]
+        return [*map(DataCase.of, sources)]

@@ -1,10 +1,11 @@
 """Data that lies beside a model: two .npz files, or ONNX's `test_data_set_N` folders."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Annotated, TypeAlias
+from zipfile import BadZipFile, ZipFile
 
 import msgspec
 import numpy as np
@@ -16,95 +17,134 @@ from nnconv.converter.errors import InputError, located, quoted
 from nnconv.converter.frontends.document import Document, checked
 from nnconv.converter.frontends.formats import MODEL_NAMES
 from nnconv.converter.frontends.onnx_model import loading
+from nnconv.converter.graph import Graph
 from nnconv.converter.source import Example, Reading, Source
 from nnconv.converter.tolerance import Tolerance
+from nnconv.validators import data_files
 from nnconv.validators.cases import DataCase
 
-_ARCHIVES = ("inputs.npz", "expected.npz")
+_Bound: TypeAlias = Annotated[float, msgspec.Meta(ge=0)]
 
 
 class _OnnxTolerance(msgspec.Struct):
     """The defaults of ONNX's own test runner, which a `data.json` may change."""
 
-    atol: float = 1e-7
-    rtol: float = 1e-3
+    atol: _Bound = 1e-7
+    rtol: _Bound = 1e-3
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance("ATOL", self.atol, self.rtol)
 
 
-def cases(sources: Sequence[Source], reading: Reading) -> list[DataCase]:
-    """One case for each set of data in the folder of a file's only model."""
-    if len(sources) != 1 or not _owns_folder(sources[0].path):
-        return []
-    model, folder = sources[0].path, sources[0].path.parent
-    name = folder.resolve().name if model.name in MODEL_NAMES else sources[0].name
-    examples = {}
-    if any((folder / archive).exists() for archive in _ARCHIVES):
-        examples[_ARCHIVES[0]] = partial(_from_archives, model, reading)
-    if model.suffix == ".onnx":
-        for data_set in _numbered(folder, r"test_data_set_(\d+)").values():
-            examples[data_set] = partial(_from_data_set, model, data_set, reading)
+def cases(source: Source, reading: Reading) -> list[DataCase]:
+    """One case for each set of data beside the source. With none, the source is its own case."""
+    model, folder = source.path, source.path.parent
+    if not data_files.may_have_data(folder):
+        return [DataCase.of(source)]
+    is_main = model.name in MODEL_NAMES
+    is_graph = not (is_main or _is_model(model))
+    if is_graph and any(map(_is_model, folder.iterdir())):
+        return [DataCase.of(source)]
+
+    examples, sets = {}, data_files.data_sets(folder)
+    if data_files.has_archives(folder) or not sets:
+        examples["inputs.npz"] = partial(_from_archives, source, reading)
+    has_onnx = any(file.suffix.lower() == ".onnx" for file in folder.iterdir())
+    if model.suffix.lower() == ".onnx" or not (examples or has_onnx):
+        examples |= {name: partial(_from_data_set, model, name, reading) for name in sets}
+    if is_graph or (not is_main and data_files.model_with_data(folder)):
+        examples = {key: partial(_if_it_fits, source, x) for key, x in examples.items()}
+    name = folder.resolve().name if is_main and data_files.has_data(folder) else source.name
     return [
-        DataCase(f"{name} {key}" if len(examples) > 1 else name, sources[0].build, example)
+        DataCase(f"{name} {key}" if len(examples) > 1 else name, source.build, example)
         for key, example in examples.items()
-    ]
-
-
-def _owns_folder(model: Path) -> bool:
-    """ONNX's model zoo, and a download from tfjs, give the model a name of its own."""
-    if model.name in MODEL_NAMES:
-        return True
-    return _is_model(model) and not any(
-        other.name != model.name and _is_model(other) for other in model.parent.glob("*")
-    )
+    ] or [DataCase.of(source)]
 
 
 def _is_model(path: Path) -> bool:
-    if path.suffix == ".json" and path.is_file():
+    if path.suffix.lower() == ".json" and path.is_file():
         with suppress(InputError):
             return "modelTopology" in Document(path).text
-    return path.suffix == ".onnx"
+    return path.suffix.lower() == ".onnx"
 
 
-def _numbered(folder: Path, pattern: str) -> dict[int, str]:
-    matches = (re.fullmatch(pattern, entry.name) for entry in folder.glob("*"))
-    return dict(sorted((int(match[1]), match[0]) for match in matches if match))
+def _names(source: Source) -> tuple[set[str], set[str]]:
+    """Those of the inputs, and those of the outputs."""
+    model = source.build()
+    if isinstance(model, Graph):
+        return {*model.inputs}, {*model.outputs}
+    return {x.name or "" for x in model.graph.inputs}, {x.name or "" for x in model.graph.outputs}
 
 
-def _from_archives(model: Path, reading: Reading) -> Example:
+def _if_it_fits(source: Source, example: Callable[[], Example]) -> Example:
+    """Data that may belong to something else is used if the source has its names, and no data."""
+    own = source.example()
+    if not (own.inputs or own.expected):
+        with suppress(_OtherModel):
+            found, (inputs, outputs) = example(), _names(source)
+            if found.inputs and found.inputs.keys() <= inputs and found.expected.keys() <= outputs:
+                return found
+    return own
+
+
+class _OtherModel(InputError):
+    """A data set was not made for this model."""
+
+
+def _from_archives(source: Source, reading: Reading) -> Example:
+    model = source.path
+    paths = data_files.archive_paths(model.parent)
     given, expected = (
-        _arrays(reading.file_beside(model, name)) if (model.parent / name).exists() else {}
-        for name in _ARCHIVES
+        data_files.read_archive(reading.file_beside(model, path.name)) if path.exists() else {}
+        for path in paths
     )
-    if expected and not (model.parent / _ARCHIVES[0]).exists():
-        raise InputError("there is an expected.npz, but no inputs.npz")
-    others = {path.name for path in model.parent.glob("*.npz")} - {_ARCHIVES[0]}
-    if others and not expected:
-        cause = f"{quoted(min(others))} gives no expected outputs, so it would be passed over"
-        raise InputError(cause, "they belong in expected.npz, under the outputs' names")
-    return Example(given, expected)
+    if expected and not paths[0].exists():
+        raise InputError(f"there is an {paths[1].name}, but no inputs.npz")
+    for path in [] if expected else data_files.archives(model.parent):
+        if path != paths[0] and (paths[0].exists() or _is_meant_for(source, path, reading)):
+            cause = f"{quoted(path.name)} gives no expected outputs, so it would be passed over"
+            hint = "inputs belong in inputs.npz and outputs in expected.npz, under their names"
+            raise InputError(cause if given else f"{quoted(path.name)} would be passed over", hint)
+    if not paths[0].exists():
+        return source.example()
+    return Example(given, expected, _tolerance(model, reading))
 
 
-def _arrays(path: Path) -> dict[str, Array]:
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = {name: archive[name] for name in archive.files}
-        return {k: np.asarray(x, x.dtype.newbyteorder("="), order="C") for k, x in arrays.items()}
-    except Exception as error:  # NumPy passes on whatever zipfile, zlib and its parser raise
-        raise InputError(f"{path.name} is not a .npz archive of numbers: {error}") from None
+def _is_meant_for(source: Source, archive: Path, reading: Reading) -> bool:
+    """An archive of another name may be anything, such as the weights that were exported."""
+    names = set.union(*_names(source))  # building also finds the files that hold weights
+    if archive in reading.files:
+        return False
+    with suppress(OSError, BadZipFile), ZipFile(archive) as content:
+        if any(member.removesuffix(".npy") in names for member in content.namelist()):
+            return True
+    return data_files.is_named_like_data(archive)
+
+
+def _tolerance(model: Path, reading: Reading) -> Tolerance | None:
+    """From `data.json`, unless that is about something else."""
+    for path in data_files.matching(model.parent, r"data\.json"):
+        with located(path.name):
+            content = Document(reading.file_beside(model, path.name)).json
+            if isinstance(content, dict):
+                content = {key.lower(): value for key, value in content.items()}
+                if {"atol", "rtol"} & content.keys():
+                    return checked(content, _OnnxTolerance).tolerance
+    return None
 
 
 def _from_data_set(model: Path, data_set: str, reading: Reading) -> Example:
+    if model.suffix.lower() != ".onnx":
+        raise _OtherModel(f"{data_set} is for an ONNX model", "use inputs.npz and expected.npz")
     graph = loading.parse_model(Document(model).data).graph
     constants = {tensor.name for tensor in graph.initializer}
     inputs = sorted(graph.input, key=lambda x: x.name in constants)
     given = _tensors(model, data_set, "input", inputs, reading)
     expected = _tensors(model, data_set, "output", graph.output, reading)
     if missing := [x.name for x in inputs if x.name not in constants and x.name not in given]:
-        raise InputError(f"{data_set} has no file for the input {quoted(missing[0])}")
-    rule = _OnnxTolerance()
-    if (model.parent / "data.json").exists():
-        with located("data.json"):
-            rule = checked(Document(reading.file_beside(model, "data.json")).json, _OnnxTolerance)
-    return Example(given, expected, Tolerance("ATOL", rule.atol, rule.rtol))
+        raise _OtherModel(f"{data_set} has no file for the input {quoted(missing[0])}")
+    return Example(given, expected, _tolerance(model, reading) or _OnnxTolerance().tolerance)
 
 
 def _tensors(
@@ -112,11 +152,11 @@ def _tensors(
 ) -> dict[str, Array]:
     """Each file goes to the value that it names or, failing that, to the one at its number."""
     arrays = {}
-    for index, file in _numbered(model.parent / data_set, rf"{kind}_(\d+)\.pb").items():
+    for index, file in data_files.numbered(model.parent / data_set, rf"{kind}_(\d+)\.pb").items():
         name = f"{data_set}/{file}"
         with located(name):
             if index >= len(values):
-                raise InputError(f"the model has only {len(values)} {kind}s")
+                raise _OtherModel(f"the model has only {len(values)} {kind}s")
             if not values[index].type.HasField("tensor_type"):
                 raise InputError("only tensors can be compared, not sequences, maps or optionals")
             tensor = loading.load_tensor(reading.file_beside(model, name), reading)

@@ -111,7 +111,7 @@ def notes(results: Sequence[Result]) -> Iterator[str]:
     rules = Counter(result.rule for result in results)
     for rule, meaning in RULES.items():
         if rules[rule] and rule != "fixture":
-            yield f"{rules[rule]:,} judged by {meaning}, for want of a tolerance"
+            yield f"{rules[rule]:,} had no tolerance: used {meaning}"
 
 
 def conclusion(report: Report) -> str:
@@ -121,8 +121,14 @@ def conclusion(report: Report) -> str:
         text = f"INTERRUPTED: {_counted(total, 'result')} so far, {failed:,} failing"
     elif failed:
         text = f"FAILED: {failed:,} of {_counted(total, 'result')}"
+    elif not report.ok:
+        text = f"FAILED: no case ran{f' ({tally(report.results)})' if total else ''}"
+    elif _anything_ran(report):
+        text = f"OK: {_counted(total, 'result')}"
+    elif all(result.status == "skipped" for result in report.results):
+        text = f"NOTHING RAN: all skipped ({_counted(total, 'result')})"
     else:
-        text = f"OK: {_counted(total, 'result')}" if report.ok else "FAILED: no case ran"
+        text = f"NOTHING RAN: {tally(report.results)}"
     standings = Counter(result.baseline for result in report.results)
     extras = [f"{standings[x]:,} {x}" for x in _STANDINGS if standings[x]]
     if extras:
@@ -131,6 +137,16 @@ def conclusion(report: Report) -> str:
     if report.ignored:
         text += f"; ignored {_counted(len(report.ignored), 'other file')}"
     return text
+
+
+def run_tone(report: Report) -> Literal["good", "warn", "bad"]:
+    if not report.ok:
+        return "bad"
+    return "good" if _anything_ran(report) else "warn"
+
+
+def _anything_ran(report: Report) -> bool:
+    return any(result.status in ("pass", "pass-fp16", "fail") for result in report.results)
 
 
 def _counted(count: int, noun: str) -> str:

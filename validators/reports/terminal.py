@@ -55,7 +55,7 @@ class _Page:
             yield f"{name}: {summary.tally(results) or 'no results'}"
             yield f"    {printable(summary.description(device))}"
             yield from (f"    {note}" for note in summary.notes(results))
-        yield self._paint(summary.conclusion(self._report), "good" if self._report.ok else "bad")
+        yield self._paint(summary.conclusion(self._report), summary.run_tone(self._report))
 
     @staticmethod
     def _pad(texts: Sequence[str]) -> list[str]:

@@ -31,14 +31,6 @@ def interface(model: onnx.ModelProto) -> tuple[list[str], list[str]]:
     return inputs, [x.name for x in model.graph.output]
 
 
-def doubling_model() -> bytes:
-    """The smallest model that takes a kernel to compute: y = x + x, on four float32."""
-    text = """<ir_version: 10, opset_import: ["": 21]>
-        probe (float[4] x) => (float[4] y) { y = Add(x, x) }"""
-    data: bytes = onnx.parser.parse_model(text).SerializeToString()
-    return data
-
-
 def packed(array: Array) -> bytes:
     """An array as ONNX lays it out, with two 4-bit numbers to a byte."""
     return ir.Tensor(array).tobytes()

@@ -16,12 +16,12 @@ from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError, MissingDeviceError, UnsupportedError, quoted
 from nnconv.plugins.backend import Device, DeviceInfo, Session
 from nnconv.plugins.backends.drivers.common import (
-    doubling_model,
     interface,
     packed,
     unpacked,
     without_weights,
 )
+from nnconv.plugins.probe import probe
 
 NPU_PLATFORMS = {
     "3720": "Meteor Lake, Arrow Lake",
@@ -122,16 +122,17 @@ class OpenVinoDevice(Device):
         compiled = self._compile(network)
         if output is None:
             return []
-        if output.suffix == ".xml":
-            ov.save_model(network, output, compress_to_fp16=False)
-            return [output, output.with_suffix(".bin")]
+        if output.suffix.lower() == ".xml":
+            # The runtime takes the suffix only in lower case.
+            ov.save_model(network, saved := output.with_suffix(".xml"), compress_to_fp16=False)
+            return [saved.replace(output), output.with_suffix(".bin")]
         compiled.export_model(blob := io.BytesIO())
         output.write_bytes(blob.getbuffer())
         return [output]
 
     def load_compiled(self, compiled: Path, model: bytes | Path) -> Session:
         # From memory: a file that the runtime has mapped cannot be renamed on Windows.
-        if compiled.suffix == ".xml":
+        if compiled.suffix.lower() == ".xml":
             weights = compiled.with_suffix(".bin").read_bytes()
             loaded = self._compile(_core().read_model(compiled.read_bytes(), weights))
         else:
@@ -199,14 +200,13 @@ def _open_npu_compiler(platform: str | None) -> OpenVinoDevice:
     info = DeviceInfo("openvino:npu", _RUNTIME, hardware, "float16", "compiler", "npu")
     # The default compiler is the one in the package if there is one, and else the driver's.
     device = OpenVinoDevice(info, {"NPU_PLATFORM": platform, "NPU_DEFER_WEIGHTS_LOAD": True})
-    try:
-        device.compile(doubling_model(), None)
-    except UnsupportedError:
+    if probe(device, compile_only=True):
         raise MissingDeviceError(
             f"openvino:npu cannot compile here: {_RUNTIME} found no NPU compiler",
             "the Windows package has one; on Linux it comes with the NPU driver,\n"
             "or run the Windows package under Wine, as docs/devices.md shows",
-        ) from None
+        )
+    device.probed = True
     return device
 
 

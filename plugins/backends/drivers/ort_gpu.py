@@ -8,14 +8,13 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
 import onnxruntime as ort
 
 from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import MissingDeviceError, UnsupportedError
 from nnconv.converter.passes.fitting.driver import place_of
 from nnconv.plugins.backend import Device, DeviceInfo, Session
-from nnconv.plugins.backends.drivers.common import doubling_model, without_weights
+from nnconv.plugins.backends.drivers.common import without_weights
 from nnconv.plugins.backends.drivers.ort_session import (
     CPU_PROVIDER,
     FATAL_ONLY,
@@ -24,6 +23,7 @@ from nnconv.plugins.backends.drivers.ort_session import (
     OrtSession,
     create_session,
 )
+from nnconv.plugins.probe import probe
 
 _WOULD_FALL_BACK = "fallback to CPU EP has been explicitly disabled"
 _MICROSOFT_PCI_VENDOR = 0x1414  # Its only adapters are software ones.
@@ -78,14 +78,13 @@ class OrtGpu(OrtDevice):
         # A provider that cannot start logs pages before it fails. The error says the same.
         ort.set_default_logger_severity(FATAL_ONLY)
         self._find_provider()
-        try:
-            self.load(doubling_model()).run({"x": np.zeros(4, np.float32)})
-        except UnsupportedError:
-            raise self._missing("its provider found no device, or could not load") from None
-        except Exception as error:  # The runtime's exceptions share no narrower base.
+        # A provider is listed whether or not it has a device, so one that fails is only missing.
+        if isinstance(error := probe(self), UnsupportedError):
+            raise self._missing("its provider found no device, or could not load")
+        if error:
             reason = str(error).rpartition(" was false. ")[2].strip()  # after a C++ assertion
-            raise self._missing(f"its provider did not start: {reason}") from None
-        self.info = self._describe()
+            raise self._missing(f"its provider did not start: {reason}")
+        self.info, self.probed = self._describe(), True
 
     def _find_provider(self) -> None:
         if self.provider not in ort.get_available_providers():

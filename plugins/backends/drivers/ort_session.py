@@ -90,7 +90,7 @@ class OrtDevice(Device):
             # The level above adds layouts that suit only this processor, and is redone at loading.
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
             options.optimized_model_filepath = str(output)
-            if isinstance(model, Path) and output.suffix != ".ort":
+            if isinstance(model, Path) and output.suffix.lower() != ".ort":
                 key = "session.optimized_model_external_initializers_file_name"
                 options.add_session_config_entry(key, data.name)
             return options
