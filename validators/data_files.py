@@ -47,8 +47,9 @@ def archives(folder: Path) -> list[Path]:
     return matching(folder, rf".*\.npz|{_LIKE_DATA}")
 
 
-def has_archives(folder: Path) -> bool:
-    return bool(matching(folder, "|".join(_SPELLINGS.values())))
+def spelt_archives(folder: Path) -> list[Path]:
+    """Those that are `inputs.npz` or `expected.npz`, in one of their spellings."""
+    return matching(folder, "|".join(_SPELLINGS.values()))
 
 
 def is_named_like_data(path: Path) -> bool:

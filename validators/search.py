@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nnconv import fixtures
 from nnconv.converter.errors import InputError
-from nnconv.validators.data_files import has_data, model_with_data
+from nnconv.validators.data_files import has_data, model_with_data, spelt_archives
 
 BUNDLED_PREFIX = "bundled:"
 _NEVER_SEARCHED = {"node_modules", "__pycache__"}
@@ -60,10 +60,12 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
         entries = sorted(folder.iterdir())
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}").at(folder) from None
+    own = set()
     if model := model_with_data(folder):
+        own = {model, *spelt_archives(folder)}
         yield folder
     for entry in entries:
-        if entry == model or entry.name.startswith(".") or entry.name in _NEVER_SEARCHED:
+        if entry in own or entry.name.startswith(".") or entry.name in _NEVER_SEARCHED:
             continue
         if entry.is_dir():
             yield from _search(entry, visited)

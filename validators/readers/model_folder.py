@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -15,10 +16,10 @@ import onnx_ir as ir
 from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError, located, quoted
 from nnconv.converter.frontends.document import Document, checked
-from nnconv.converter.frontends.formats import MODEL_NAMES
+from nnconv.converter.frontends.formats import MODEL_NAMES, read_sources
 from nnconv.converter.frontends.onnx_model import loading
 from nnconv.converter.graph import Graph
-from nnconv.converter.source import Example, Reading, Source
+from nnconv.converter.source import Example, Model, Reading, Source, UnknownRankError
 from nnconv.converter.tolerance import Tolerance
 from nnconv.validators import data_files
 from nnconv.validators.cases import DataCase
@@ -48,7 +49,7 @@ def cases(source: Source, reading: Reading) -> list[DataCase]:
         return [DataCase.of(source)]
 
     examples, sets = {}, data_files.data_sets(folder)
-    if data_files.has_archives(folder) or not sets:
+    if data_files.spelt_archives(folder) or not sets:
         examples["inputs.npz"] = partial(_from_archives, source, reading)
     has_onnx = any(file.suffix.lower() == ".onnx" for file in folder.iterdir())
     if model.suffix.lower() == ".onnx" or not (examples or has_onnx):
@@ -57,9 +58,25 @@ def cases(source: Source, reading: Reading) -> list[DataCase]:
         examples = {key: partial(_if_it_fits, source, x) for key, x in examples.items()}
     name = folder.resolve().name if is_main and data_files.has_data(folder) else source.name
     return [
-        DataCase(f"{name} {key}" if len(examples) > 1 else name, source.build, example)
+        DataCase(
+            f"{name} {key}" if len(examples) > 1 else name,
+            partial(_build_for, source, example, reading),
+            example,
+        )
         for key, example in examples.items()
     ] or [DataCase.of(source)]
+
+
+def _build_for(source: Source, example: Callable[[], Example], reading: Reading) -> Model:
+    """An input that declares no shape takes that of its data."""
+    try:
+        return source.build()
+    except UnknownRankError:
+        shapes = {name: x.shape for name, x in example().inputs.items()} | {
+            **reading.settings.shapes
+        }
+        shaped = replace(reading, settings=replace(reading.settings, shapes=shapes))
+        return read_sources(source.path, shaped)[0].build()
 
 
 def _is_model(path: Path) -> bool:
@@ -71,7 +88,11 @@ def _is_model(path: Path) -> bool:
 
 def _names(source: Source) -> tuple[set[str], set[str]]:
     """Those of the inputs, and those of the outputs."""
-    model = source.build()
+    try:
+        model = source.build()
+    except UnknownRankError:
+        graph = loading.parse_model(Document(source.path).data).graph
+        return {x.name for x in graph.input}, {x.name for x in graph.output}
     if isinstance(model, Graph):
         return {*model.inputs}, {*model.outputs}
     return {x.name or "" for x in model.graph.inputs}, {x.name or "" for x in model.graph.outputs}

@@ -46,6 +46,8 @@ _RAW_TYPES = {
     "i4": ir.DataType.INT4,
     "u4": ir.DataType.UINT4,
     "bf16": ir.DataType.BFLOAT16,
+    "f8e4m3": ir.DataType.FLOAT8E4M3FN,
+    "f8e5m2": ir.DataType.FLOAT8E5M2,
 }
 _SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:?")
 
