@@ -25,6 +25,7 @@ def extract(
 
     part = Graph(graph.operators, graph.contract)
     copies = {x: part.input(name, x.desc.pinned(sizes)) for name, x in {**inputs, **kept}.items()}
+    part.defaults = {name: data for name, data in graph.defaults.items() if name in part.inputs}
     for node in nodes:
         operands = [x and copies.get(x, x) for x in node.inputs]
         copy = part.append(

@@ -69,6 +69,8 @@ class Graph:
         self.operators = operators
         self.contract = contract
         self.inputs: dict[str, Operand] = {}
+        self.defaults: dict[str, Array] = {}
+        """The data of each input that may be left out."""
         self.nodes: list[Node] = []
         self.outputs: dict[str, Operand] = {}
 

@@ -22,7 +22,7 @@ def empty_model(opset: int) -> ir.Model:
     )
 
 
-def lower(graph: Graph, opset: int) -> Emitter:
+def lower(graph: Graph, opset: int, *, defaults: bool = True) -> Emitter:
     """The literal ONNX form of `graph`, held by the emitter that passes go on to use."""
     if not graph.outputs:
         raise InputError("the graph has no outputs")
@@ -43,6 +43,10 @@ def lower(graph: Graph, opset: int) -> Emitter:
         op.graph.outputs.append(value)
     # A lowering may emit a corrected constant in place of the one that it was given.
     remove_unused_constants(op.graph)
+    for name, data in graph.defaults.items() if defaults else ():
+        x = values[graph.inputs[name]]
+        x.const_value = ir.Tensor(data, name=name)
+        op.graph.register_initializer(x)
     return op
 
 

@@ -32,7 +32,7 @@ def trace(
 
     `sizes` gives the named dimensions that a loop's body takes from the graph around it.
     """
-    sizes = dict(sizes or {})
+    sizes, inputs = dict(sizes or {}), {**graph.defaults, **inputs}
     values: dict[Operand, Array] = {}
     for name, x in graph.inputs.items():
         if name not in inputs:

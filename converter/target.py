@@ -22,3 +22,5 @@ class Target:
     """For each construct that can be written in several ways, the rule that names the fastest."""
     static_shapes: bool = False
     """Whether every dimension has to be a number."""
+    optional_inputs: bool = True
+    """Whether an input that has a default can still be given. If not, it gets no default."""

@@ -12,7 +12,7 @@ from nnconv.converter.dims import Dim, Shape, Symbol
 from nnconv.converter.errors import InputError, NnconvError, located, printable, quoted
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.graph import Operand
-from nnconv.converter.source import Reading
+from nnconv.converter.source import Reading, UnknownRankError
 
 _AXIS_NAMES = {3: ("length",), 4: ("height", "width"), 5: ("depth", "height", "width")}
 _MISMATCHES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
@@ -32,7 +32,7 @@ def declare_inputs(
     given = reading.settings.shapes
     if unknown := [name for name, x in declared.items() if x.shape is None and name not in given]:
         listed = ", ".join(map(quoted, unknown))
-        raise InputError(f"the model does not state the shape of {listed}", _ask_for(unknown))
+        raise UnknownRankError(f"the model does not state the shape of {listed}", _ask_for(unknown))
     shapes = {}
     for name, (_, shape) in declared.items():
         prefix = "".join(c if c.isalnum() else "_" for c in name) + "_"

@@ -37,7 +37,8 @@ def contract(b: Builder, terms: Sequence[str], result: str, operands: Sequence[O
         left = _grouped(b, x, letters, [*batch, rows, summed])
         right = _grouped(b, y, others, [*batch, summed, columns])
         letters = batch + rows + columns
-        x = shaping.reshape(b, matmul(b, left, right), [sizes[c] for c in letters])
+        x = matmul(b, left, right)
+        x = shaping.reshape(b, x, [*x.shape[:-2], *(sizes[c] for c in rows + columns)])
     x, letters = _keep(b, x, letters, result)
     return shaping.transpose(b, x, [letters.index(c) for c in result])
 
