@@ -66,6 +66,55 @@ def test_settings_pin_and_cut(convert, settings, expected):
     assert interface(convert(model(), **settings)) == expected
 
 
+# As exporters write it. At opset 11, ONNX's inference loses the rank at the Reshape.
+HEADS = """(float[N, 6] x) => (float[N, 2, 3] y) {
+    size = Shape(x)
+    first = Constant<value = int64[1] {0}>()
+    rest = Constant<value = int64[2] {2, -1}>()
+    batch = Gather(size, first)
+    wanted = Concat<axis = 0>(batch, rest)
+    heads = Reshape(x, wanted)
+    t = Neg(heads)
+    y = Add(t, t)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"outputs": ["t"]}, {"x": ["N", 6], "t": ["N", 2, 3]}),
+        ({"outputs": ["t"], "shapes": {"N": 4}}, {"x": [4, 6], "t": [4, 2, 3]}),
+        ({"inputs": ["t"]}, {"t": ["N", 2, 3], "y": ["N", 2, 3]}),
+        ({"inputs": ["t"], "shapes": {"x": (4, 6)}}, {"t": [4, 2, 3], "y": [4, 2, 3]}),
+        ({"inputs": ["rest"], "outputs": ["wanted"]}, {"rest": [2], "x": ["N", 6], "wanted": [3]}),
+    ],
+)
+def test_a_cut_follows_computed_shapes(convert, settings, expected):
+    assert interface(convert(model(HEADS, opset=11), **settings)) == expected
+
+
+@pytest.mark.parametrize("device", ["cpu", "npu"])
+@pytest.mark.parametrize("name", ["x", "size", "rest", "batch", "wanted", "heads", "t"])
+def test_any_tensor_can_end_a_model(tmp_path, write, name, device):
+    proto, x = model(HEADS, opset=11), np.arange(24, dtype=np.float32).reshape(4, 6)
+    source = write("net.onnx", proto.SerializeToString())
+    settings = Settings(outputs=[name], shapes={"N": 4})
+    (cut,) = nnconv.convert(source, tmp_path / "out", device=device, settings=settings)
+    proto.graph.output.add(name=name)
+    feed = {"x": x} if "x" in interface(cut.path) else {}
+    np.testing.assert_array_equal(run(cut.path, **feed)[name], run(proto, x=x)[name])
+
+
+def test_an_output_needs_no_declared_rank(convert):
+    proto = model(HEADS.replace("float[N, 2, 3] y", "float[] y"), opset=11)
+    assert interface(convert(proto))["y"] == ["N", 2, 3]
+
+
+def test_shape_gives_an_input_its_rank(convert):
+    proto = model("(float[] x) => (float[] y) { y = Transpose(x) }")
+    assert interface(convert(proto, shapes={"x": (2, 3)})) == {"x": [2, 3], "y": [3, 2]}
+
+
 def test_open_dimensions_are_not_taken_to_be_equal(convert):
     proto = model("(float[?, ?] x) => (float[?, ?] y) { y = Transpose(x) }")
     for dim in proto.graph.input[0].type.tensor_type.shape.dim:

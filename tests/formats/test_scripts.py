@@ -88,6 +88,52 @@ def test_modules(write, convert):
     assert_adds(convert(code + BUILDER + ADD_W))
 
 
+@pytest.mark.parametrize(
+    ("modules", "order"),
+    [
+        # Imports are hoisted, and a shared module runs once.
+        (
+            {"a": "log('a'); import './b.js'; import './c.js'", "b": "log('b'); import './c.js'"},
+            "cba",
+        ),
+        # In a cycle, functions are usable before their module has run.
+        (
+            {
+                "a": """import './b.js'; export * from './c.js';
+                log('a'); export function f() { log('f') }""",
+                "b": "import { f, g } from './a.js'; f(); g(); log('b')",
+                "c": "log('c'); export function g() { log('g') }",
+            },
+            "fgbca",
+        ),
+        # Both importers wait for a module that awaits.
+        (
+            {
+                "a": "await Promise.all([import('./b.js'), import('./d.js')]); log('a')",
+                "b": "import './c.js'",
+                "c": "await new Promise((done) => setTimeout(done, 5)); log('c')",
+                "d": "import './c.js'; log('d')",
+            },
+            "cda",
+        ),
+    ],
+)
+def test_modules_run_in_a_browsers_order(write, convert, modules, order):
+    write("app/log.js", "globalThis.order = ''; globalThis.log = (name) => order += name;")
+    for name, code in ({"c": "log('c')"} | modules).items():
+        write(f"app/{name}.js", code)
+    with pytest.raises(InputError, match=f"Error: {order}$"):
+        convert("throw new Error(order); import './log.js'; import './a.js';")
+
+
+def test_older_code_passes_usage_flags(convert):
+    code = """const usage = MLTensorUsage.READ | MLTensorUsage.WRITE;
+    const tensor = await context.createTensor({ ...descriptor, usage });
+    context.writeTensor(tensor, Float32Array.of(10, 20));
+    const data = await context.readTensor(tensor);"""
+    assert_adds(convert(BUILDER + code + ADD_W))
+
+
 def test_an_import_follows_later_assignments(write, convert):
     write("app/a.js", "export let data; export const load = () => data = Float32Array.of(10, 20);")
     assert_adds(convert('import { data, load } from "./a.js"; load();' + BUILDER + ADD_W))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from os.path import relpath
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import unknown_format
 from nnconv.converter.frontends.javascript import modules
 from nnconv.converter.frontends.javascript.engine import StoppedError
+from nnconv.converter.frontends.javascript.folder import root_of
 from nnconv.converter.frontends.javascript.suite import Suite, is_suite, variants
 from nnconv.converter.graph import Graph
 from nnconv.converter.source import Reading
@@ -49,7 +51,7 @@ def _cases(suite: Suite) -> list[Case]:
 
 def _uses_webnn(document: Document, reading: Reading) -> bool:
     """A folder's other scripts are not run, since any of them may fail for reasons of its own."""
-    pending, seen = [document], {document.path.resolve()}
+    pending, seen, root = [document], {document.path.resolve()}, root_of(document.path)
     while pending:
         script = pending.pop()
         # As bytes, so that a fixture in an unreadable encoding is an error, and nothing else is.
@@ -57,8 +59,11 @@ def _uses_webnn(document: Document, reading: Reading) -> bool:
             return True
         with suppress(InputError):
             for name in modules.imports(script.text):
-                path = reading.file_beside(script.path, name) if name.startswith("./") else None
-                if path and path.resolve() not in seen:
+                if not name.startswith(("./", "../")):
+                    continue
+                inside = relpath(script.path.parent.resolve() / name, root)
+                path = reading.file_beside(root / document.path.name, inside)
+                if path.resolve() not in seen:
                     seen.add(path.resolve())
                     pending.append(Document(path))
     return False

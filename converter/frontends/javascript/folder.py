@@ -27,7 +27,7 @@ class Folder:
         self._script = script
         self._reading = reading
         self._home = script.parent.resolve()
-        self._root = _package_of(self._home) or self._home
+        self._root = root_of(script)
         inside = (self._home / script.name).relative_to(self._root).as_posix()
         self.url = ROOT + quote(inside, errors="replace")
         """The script's address. It is also its page's, to which `fetch` is relative."""
@@ -98,11 +98,12 @@ class Folder:
         return {"url": url, "name": url.removeprefix(ROOT), "code": modules.as_function(text)}
 
 
-def _package_of(folder: Path) -> Path | None:
-    """The nearest folder above with a package.json.
+def root_of(script: Path) -> Path:
+    """The nearest folder above the script's with a package.json, or else the script's own.
 
     The search stays within a checkout or an installed package, and below a home folder or /tmp.
     """
+    folder = script.parent.resolve()
     for below, above in pairwise((folder, *folder.parents)):
         is_top = (below / ".git").exists() or above.name == "node_modules"
         is_public = above.stat().st_mode & stat.S_ISVTX
@@ -110,7 +111,7 @@ def _package_of(folder: Path) -> Path | None:
             break
         if (above / _PACKAGE_FILE).is_file():
             return above
-    return None
+    return folder
 
 
 def _stopped(address: str, cause: str, hint: str) -> StoppedError:

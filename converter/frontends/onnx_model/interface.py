@@ -80,7 +80,7 @@ def require_described(model: ir.Model) -> None:
 
 
 def _as_input(x: ir.Value) -> ir.Value:
-    if x.is_initializer() and x.graph is not None:
+    if x.is_initializer() and not x.is_graph_input() and x.graph is not None:
         x.graph.initializers.pop(x.name or "")
         x.const_value = None
     if x.producer() is None:
