@@ -142,5 +142,18 @@ def _noisy_run(program, random):
             floor = 0.1 if step.operator in _APPROXIMATED else 0
             if step.operator in _SUMS:
                 floor = np.median(np.abs(result.astype(float)))
-            values[x] = disturbed(result, floor) if rounds else result
+            result = disturbed(result, floor) if rounds else result
+            if unit := _unit_of_bias(program, step):
+                result = (result + random.uniform(-unit, unit, result.shape)).astype(result.dtype)
+            values[x] = result
     return values
+
+
+def _unit_of_bias(program, step):
+    """An integer kernel rounds a float bias to the unit of its sums: the product of two scales."""
+    if step.operator not in ("Conv", "ConvTranspose", "Gemm") or len(step.operands) < 3:
+        return 0
+    dequantizers = (x for x in program.steps if x.operator == "DequantizeLinear")
+    scales = {x.results[0]: float(x.operands[1].data.max()) for x in dequantizers}
+    x, weights, bias = step.operands
+    return 0 if bias in scales else scales.get(x, 0) * scales.get(weights, 0)

@@ -94,6 +94,7 @@ def _session(opset, serialized, types):
         for name, dtype in types
     ]
     outputs = list(map(helper.make_empty_tensor_value_info, node.output))
+    onnxruntime.set_default_logger_severity(4)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4

@@ -50,11 +50,12 @@ def qdq(d):
         if d.chance(0.1):
             return x
         if axis is not None:
-            (levels, scale, zero), axis = quantized_weights(d, x, axis)
-            scales.append(scale.data)
+            (levels, scale, zero), used = quantized_weights(d, x, d.mostly(axis, axis, 0))
+            scales.append(scale.data if used == axis else scale.data.max())
+            axis = used
             is_optional = not zero.data.any() and d.chance(0.3)
             return d.DequantizeLinear(levels, scale, None if is_optional else zero, axis=axis)
-        scale = np.prod(np.broadcast_arrays(*scales), axis=0) * d.mostly(1, 1, 2)
+        scale = np.prod(np.broadcast_arrays(1.0, *scales), axis=0) * d.mostly(1, 1, 2)
         if scale.ndim and x.shape != scale.shape:
             return x
         levels = d.const(np.round(x.data / scale), INT32)
@@ -65,7 +66,8 @@ def qdq(d):
         shape = x.shape if operator == "Concat" else d.shrunk(x.shape)
         return d.node(operator, x, rounded(d.like(x.dtype, shape, 0.3)), axis=d.axis(x.rank))
 
-    x = rounded(d.image(2, 2, 3, 4, 4, 4))
+    x = d.image(2, 2, 3, 4, 4, 4)
+    x = rounded(x) if d.chance(0.9) else x
     for _ in range(d.pick(1, 1, 2)):
         pools = "MaxPool", "AveragePool", "GlobalAveragePool"
         choices = [
@@ -107,5 +109,6 @@ def integer_kernel(d):
     (b, b_scale, b_zero), _ = quantized_weights(d, weights, 1 if len(shape) == 2 else None)
     b_zero = d.mostly(b_zero, None)
     sums = d.node("ConvInteger" if is_conv else "MatMulInteger", levels, b, zero, b_zero, **options)
-    y = d.Mul(d.Cast(sums, to=int(FLOAT32)), d.Mul(scale, b_scale))
+    scale = d.mostly(scale, d.positive(FLOAT32, d.shrunk(sums.shape), 0.5))
+    y = d.either_way("Mul", d.Cast(sums, to=int(FLOAT32)), d.either_way("Mul", scale, b_scale))
     return biased(d, y) if d.chance(0.6) else y

@@ -3,9 +3,9 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, NIBBLES, NUMBERS
+from nnconv.converter.datatypes import FLOAT16, FLOAT32, INT8, NIBBLES, NUMBERS
 from nnconv.converter.desc import Desc
-from nnconv.converter.passes.fitting import decompositions, quantization
+from nnconv.converter.passes.fitting import decompositions, ort_norms, quantization
 from nnconv.converter.passes.fitting.integers import reduce_by_halving
 from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
 from nnconv.converter.passes.fitting.profile import PROFILED, Workaround
@@ -45,6 +45,13 @@ def quantize_unfused(context: Context, node: ir.Node) -> Value | None:
     at_risk = context.strict or quantization.quantized_type(node) in NIBBLES
     is_fusable = producer(node.inputs[0], *_FUSED_INTO_QUANTIZE) is not None
     return quantization.quantize(context, node) if at_risk and is_fusable else None
+
+
+def dequantize_before_moving(context: Context, node: ir.Node) -> Value | None:
+    """For int8, the fault is in `output_dtype`, which QuantizeLinear has from opset 21 on."""
+    if operands(node)[0].dtype == INT8 and context.op.opset < 21:
+        return None
+    return quantization.dequantize_before_moving(context, node)
 
 
 def _fuses_invalidly(node: ir.Node) -> bool:
@@ -156,6 +163,7 @@ def _divide_one_apart(context: Context, node: ir.Node) -> Value | None:
 
 
 OF_THE_OPTIMISER = (
+    *ort_norms.WORKAROUNDS,
     Workaround(
         "Gather",
         PROFILED,

@@ -46,7 +46,8 @@ def _product_at_one_rank(context: Context, node: ir.Node) -> Value | None:
     rank_a, rank_b = rank(a), rank(b)
     if not rank_a or not rank_b or rank_a == rank_b:
         return None
-    if not (_may_be_transposed_then_cast(a) or _may_be_transposed_then_cast(b)):
+    is_misread = rank_b == 1 and _orders(_upstream(a))  # seen in 1.32
+    if not (is_misread or _may_be_transposed_then_cast(a) or _may_be_transposed_then_cast(b)):
         return None
     # A vector is a row on the left, and a column on the right. That axis is not in the result.
     added = [*range(abs(rank_a - rank_b))]
@@ -62,7 +63,8 @@ PRODUCT_OF_UNLIKE_RANKS = Workaround(
     "MatMul",
     FLOATS,
     _product_at_one_rank,
-    "the optimiser crashes on a Transpose, a Cast, and a product of unlike ranks",
+    "the optimiser loses a Transpose in a product with a vector, "
+    "and crashes on a Transpose, a Cast, and a product of unlike ranks",
 )
 """For float16, the runtime may put the Cast there itself."""
 

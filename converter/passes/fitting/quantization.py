@@ -11,7 +11,7 @@ from nnconv.converter.passes.fitting.retyping import converted, limits
 from nnconv.converter.passes.framework import Context, Pass, attribute, rewrite
 from nnconv.converter.passes.matching import dims, optional_operand, producer, rank
 
-_PASS_QUANTIZATION_ON = frozenset(
+PASS_QUANTIZATION_ON = frozenset(
     {"MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 )
 
@@ -97,4 +97,4 @@ def dequantize_before_moving(context: Context, node: ir.Node) -> Value | None:
 
 
 def is_moved(node: ir.Node) -> bool:
-    return any(user.op_type in _PASS_QUANTIZATION_ON for user, _ in node.outputs[0].uses())
+    return any(user.op_type in PASS_QUANTIZATION_ON for user, _ in node.outputs[0].uses())

@@ -16,8 +16,9 @@ from nnconv.converter.passes.fitting import (
     decompositions,
     integers,
     ort_faults,
+    ort_quantized,
+    ort_saturation,
     ort_transposes,
-    quantization,
 )
 from nnconv.converter.passes.fitting.driver import fit
 from nnconv.converter.passes.fitting.infinite_windows import INFINITE_WINDOWS
@@ -98,9 +99,10 @@ PROFILE = Profile(
         Workaround(
             "DequantizeLinear",
             [INT8, INT32],
-            quantization.dequantize_before_moving,
+            ort_faults.dequantize_before_moving,
             "the optimiser quantizes the moved data again, with types that it then rejects",
         ),
+        *ort_quantized.WORKAROUNDS,
     ],
 )
 
@@ -110,6 +112,7 @@ TARGET = Target(
         exact_tails("BatchNormalization", "Gelu", "Sigmoid"),
         INFINITE_WINDOWS,
         fit(PROFILE),
+        ort_saturation.UNSIGNED_WEIGHTS,
         ort_faults.SHAPE_OF_NIBBLES,
         ort_faults.PRESENT_STATE,
     ],

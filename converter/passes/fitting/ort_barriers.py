@@ -1,0 +1,26 @@
+"""Finds the neighbours that ONNX Runtime's optimiser will see, and keeps them apart."""
+
+from collections.abc import Collection
+
+import onnx_ir as ir
+from onnx_ir import Value
+
+from nnconv.converter.emitter import Emitter
+from nnconv.converter.passes.matching import producer
+
+_MAY_VANISH = ("Cast", "Dropout", "Expand", "Identity", "Reshape", "Slice", "Transpose")
+_LONGEST_RUN = 8
+
+
+def barrier(op: Emitter, x: Value) -> Value:
+    """A copy of the floats `x`. The optimiser neither removes it nor fuses across it."""
+    return op.Sum(x)
+
+
+def source_of(x: Value | None, op_type: str, through: Collection[str] = ()) -> ir.Node | None:
+    """The `op_type` node that gives `x`, once the optimiser has removed the nodes that it can."""
+    for _ in range(_LONGEST_RUN):
+        if (node := producer(x, *_MAY_VANISH, *through)) is None:
+            break
+        x = node.inputs[0]
+    return producer(x, op_type)

@@ -1,0 +1,168 @@
+"""What ONNX Runtime's optimiser fuses wrongly, and what it must still be able to fuse."""
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import onnxruntime
+import pytest
+
+from nnconv.plugins.devices import target_for
+from nnconv.validators.onnx_reference import evaluate_onnx
+from tests.devices.models import assert_same, fitted, noise, operators, run
+
+FULL_RANGE = np.int8([[127, -128, 90, -3], [127, -128, 70, 5]] * 2)
+CONSTANTS = {
+    "one": np.float32([1.5]),
+    "row": noise(4),
+    "matrix": noise(4, 4),
+    "filters": noise(4, 4, 1, 1),
+    "two": np.float32(2),
+    "four": np.float32(4),
+    "epsilon": np.float32(0.1),
+    "epsilons": np.float32([0.1, 0.2, 0.3, 0.4]),
+    "deep": np.float32([[[[0.1]]]]),
+    "scale": np.float32(0.0213),
+    "squared": np.float32(0.0213) ** 2,
+    "coarse": np.float32(0.2347),
+    "fine": np.float32(1 / 255),
+    "scales": np.float32([0.011, 0.023, 0.037, 0.041]),
+    "middle": np.uint8(128),
+    "zero": np.uint8(0),
+    "signed": np.int8(0),
+    "signs": np.zeros(4, np.int8),
+    "levels": FULL_RANGE,
+    "narrow": FULL_RANGE // 2,
+    "column": FULL_RANGE[0],
+    "stacked": np.stack([FULL_RANGE] * 2),
+    "kernels": FULL_RANGE.T.reshape(4, 4, 1, 1),
+    "sums": np.int32([900, -4000, 70, 2500]),
+}
+ROUNDED = "q = QuantizeLinear(x, scale, middle) d = DequantizeLinear(q, scale, middle)"
+ROUND_Y = "r = QuantizeLinear(p, coarse, middle) y = DequantizeLinear(r, coarse, middle)"
+
+
+def written_out(centring="c = Identity(x)", exponent="two", epsilon="epsilon", keepdims=1):
+    return f"""{centring} p = Pow(c, {exponent}) v = ReduceMean<axes=[-1], keepdims={keepdims}>(p)
+        e = Add(v, {epsilon}) r = Sqrt(e) n = Div(c, r) s = Mul(n, row) y = Add(s, row)"""
+
+
+def residual(norm):
+    return f"m = MatMul(x, matrix) a = Add(m, x) n = LayerNormalization{norm} y = Relu(n)"
+
+
+def qdq(product, weights="levels, scale, signed", axis=1, bias="sums, squared"):
+    return f"""{ROUNDED} w = DequantizeLinear<axis={axis}>({weights}) b = DequantizeLinear({bias})
+        p = {product} {ROUND_Y}"""
+
+
+CENTRED = "m = ReduceMean<axes=[-1]>(x) c = Sub(x, m)"
+MISFUSED = {
+    "transpose by vector": ((4, 4), "t = Transpose(x) y = MatMul(t, row)"),
+    "scaled transposes by vector": (
+        (2, 4, 4),
+        "t = Transpose<perm=[0, 2, 1]>(x) s = Mul(t, two) y = MatMul(s, row)",
+    ),
+    "residual norm of two axes": ((2, 3, 4), residual("<axis=-2>(a, row, row)")),
+    "residual norm with one scale": ((2, 3, 4), residual("(a, one)")),
+    "norm of fourth powers": ((2, 3, 4), written_out(CENTRED, exponent="four")),
+    "norm of the mean less x": ((2, 3, 4), written_out(CENTRED.replace("x, m", "m, x"))),
+    "norm with several epsilons": ((2, 3, 4), written_out(CENTRED, epsilon="epsilons")),
+    "norm whose epsilon adds an axis": ((2, 3, 4), written_out(epsilon="deep")),
+    "norm that drops the axis": ((4, 4), written_out(keepdims=0)),
+    "norm of a vector": ((4,), written_out(CENTRED)),
+    "float filters": ((2, 4, 5, 5), qdq("Conv(d, filters)")),
+    "float data": ((8, 4), "w = DequantizeLinear(levels, scale, signed) y = MatMul(x, w)"),
+    "bias in other units": ((8, 4), qdq("Gemm(d, w, b)", bias="sums, fine")),
+    "scales of stacked weights": ((2, 3, 4), qdq("MatMul(d, w)", "stacked, scales, signs", 2)),
+    "scales of input channels": ((2, 4, 5, 5), qdq("Conv(d, w)", "kernels, scales, signs")),
+    "two roundings": ((8, 4), f"{ROUNDED} p = Identity(d) {ROUND_Y}"),
+    "softmax": (
+        (8, 1),
+        f"""{ROUNDED} p = Softmax(d) r = QuantizeLinear(p, fine, zero)
+        y = DequantizeLinear(r, fine, zero)""",
+    ),
+    "integer product with a vector": (
+        (4, 4),
+        """q, s, z = DynamicQuantizeLinear(x) i = MatMulInteger(q, column, z, signed)
+        f = Cast<to=1>(i) both = Mul(s, scale) p = Mul(f, both) y = Add(p, row)""",
+    ),
+}
+INTEGER_KERNELS = {
+    "QDQ Conv": ("QLinearConv", (2, 4, 5, 5), qdq("Conv(d, w, b)", "kernels, scale, signed")),
+    "QDQ Gemm": ("QGemm", (8, 4), qdq("Gemm(d, w, b)")),
+    "QDQ MatMul": ("QLinearMatMul", (8, 4), qdq("MatMul(d, w)", "levels, scales")),
+    "QLinearMatMul": (
+        "QLinearMatMul",
+        (8, 4),
+        f"{ROUNDED} y = QLinearMatMul(q, scale, middle, levels, scale, signed, coarse, middle)",
+    ),
+    "MatMulInteger": ("MatMulInteger", (8, 4), f"{ROUNDED} y = MatMulInteger(q, levels, middle)"),
+    "ConvInteger": ("ConvInteger", (2, 4, 5, 5), f"{ROUNDED} y = ConvInteger(q, kernels, middle)"),
+}
+
+
+def model_of(shape, nodes):
+    text = f'<ir_version: 8, opset_import: ["": 17]> main (float{list(shape)} x) => (y) {{{nodes}}}'
+    model = onnx.parser.parse_model(text)
+    used = {name for node in model.graph.node for name in node.input}
+    for name in used & CONSTANTS.keys():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(CONSTANTS[name], name))
+    return onnx.shape_inference.infer_shapes(model, strict_mode=True)
+
+
+@pytest.fixture
+def checked(plugins, cpu):
+    """Converts a model, and checks its values against ONNX's reference."""
+
+    def convert(shape, nodes):
+        source, inputs = model_of(shape, nodes), {"x": noise(*shape)}
+        model = fitted(source, target_for("ort:cpu", plugins.backends))
+        expected = evaluate_onnx(ir.from_proto(model_of(shape, nodes)), inputs)
+        assert_same(run(cpu, model, inputs), expected.values(), 1e-5)
+        return model
+
+    return convert
+
+
+def kernels_of(model, folder):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(folder / "optimised.onnx")
+    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    return operators(onnx.load(options.optimized_model_filepath))
+
+
+@pytest.mark.parametrize("name", MISFUSED)
+def test_a_near_miss_keeps_its_values(checked, name):
+    checked(*MISFUSED[name])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "nodes"),
+    [
+        ("SkipLayerNormalization", residual("(a, row, row)")),
+        ("LayerNormalization", written_out(CENTRED)),
+        ("SimplifiedLayerNormalization", written_out()),
+    ],
+    ids=["residual", "centred", "root mean square"],
+)
+def test_a_true_norm_is_still_fused(checked, tmp_path, kernel, nodes):
+    assert kernel in kernels_of(checked((2, 3, 4), nodes), tmp_path)
+
+
+def weight_types(model):
+    return {x.data_type for x in model.graph.initializer if len(x.dims) > 1}
+
+
+@pytest.mark.parametrize("name", INTEGER_KERNELS)
+def test_weights_that_could_saturate_become_unsigned(checked, tmp_path, name):
+    """The values are wrong without this only on a processor that lacks VNNI."""
+    kernel, shape, nodes = INTEGER_KERNELS[name]
+    model = checked(shape, nodes)
+    assert weight_types(model) == {onnx.TensorProto.UINT8}
+    assert kernel in kernels_of(model, tmp_path)
+
+
+def test_weights_of_seven_bits_stay_signed(checked):
+    model = checked((8, 4), qdq("MatMul(d, w)", "narrow, scale, signed"))
+    assert weight_types(model) == {onnx.TensorProto.INT8}

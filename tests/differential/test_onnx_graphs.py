@@ -1,0 +1,53 @@
+"""A quick, seeded sample of what `scripts/differential.py --onnx` runs at length."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from nnconv.api.validation import validate
+from nnconv.converter.passes.framework import Pass, rewrite
+from tests.differential.onnx_checking import OnnxChecker
+from tests.differential.onnx_recipes import RECIPES
+
+
+@pytest.fixture
+def checker(plugins):
+    return OnnxChecker(plugins, "ort:cpu")
+
+
+def seeded(checker, count):
+    return (checker.draw(random.Random(seed)) for seed in range(count))
+
+
+def test_models_agree_with_the_oracle(checker):
+    for program in seeded(checker, 150):
+        outcome = checker.check(program)
+        assert not outcome.is_fault, f"{outcome}\n{program!r}"
+
+
+def test_the_generator_reaches_most_operators_at_old_and_new_opsets(checker):
+    programs = [*seeded(checker, 600)]
+    drawn = {step.operator for program in programs for step in program.steps}
+    assert len(drawn & RECIPES.keys()) > 0.85 * len(RECIPES)
+    assert {"QuantizeLinear", "QLinearConv", "MatMulInteger"} <= drawn
+    assert {7, 11, 17, 23} <= {program.opset for program in programs}
+
+
+def test_a_planted_fault_is_found_shrunk_and_saved(checker, tmp_path):
+    def inexact(context, node):
+        product = context.op.Mul(*node.inputs)
+        return context.op.Mul(product, 1.001) if product.dtype.is_floating_point() else product
+
+    planted = Pass("planted", lambda context: rewrite(context, {"Mul": inexact}))
+    checker.target = replace(checker.target, fitting=[planted, *checker.target.fitting])
+    program, fault = next(
+        (program, outcome)
+        for program in seeded(checker, 300)
+        if len(program.steps) > 3 and (outcome := checker.check(program)).is_fault
+    )
+    shrunk = checker.shrink(program, fault)
+    assert (fault.status, [step.operator for step in shrunk.steps]) == ("wrong", ["Mul"])
+    checker.save(shrunk, tmp_path)
+    (result,) = validate([tmp_path], devices=["ort:cpu"], jobs=1, runs=0).results
+    assert result.status == "pass"
