@@ -126,7 +126,7 @@ class _Job:
         target = target_for(compiler.info.name, plugins.backends)
         tuner = Tuner(target, self.options.settings, lambda: hardware or compiler)
         cases = model_folder.cases(source, reading)
-        conversion = tuner.convert(cases[0].build(), lambda: cases[0].example().inputs)
+        conversion = tuner.convert(source.build(), lambda: cases[0].example().inputs)
         reading.refuse_unused_shapes()
         with loadable(conversion.model) as model:
             files = compiler.compile(model, self.folder / self.output.name)

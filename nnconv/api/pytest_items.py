@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from nnconv.api.overwriting import refuse_replacing_with_text
 from nnconv.converter.errors import NnconvError, printable
 from nnconv.converter.settings import Settings
 from nnconv.validators.baseline import Baseline
@@ -26,6 +27,8 @@ class FixtureCollection:
     def __init__(self, config: pytest.Config) -> None:
         self._given = given = config.option
         try:
+            if junit := getattr(given, "xmlpath", None):
+                refuse_replacing_with_text([Path(junit)])
             self.pool = Pool(_run_options(given), 1)
             self.baseline = Baseline(Path(given.nnconv_baseline)) if given.nnconv_baseline else None
         except NnconvError as error:

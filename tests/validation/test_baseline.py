@@ -1,12 +1,14 @@
 import json
 import math
+import shutil
+from pathlib import Path
 
 import pytest
 
 import nnconv
 from nnconv.validators.baseline import Baseline
 from nnconv.validators.results import Latency
-from tests.core.graphs import write
+from tests.core.graphs import graph, step, tensor, write
 from tests.validation.cases import WITH_FAULTY, relu
 from tests.validation.results import report, result
 
@@ -22,6 +24,54 @@ def update(path, *results, whole_files=True, latency=False):
     baseline.update(report(*results), whole_files=whole_files, latency=latency)
     path.write_text(baseline.text())
     return json.loads(path.read_text())["devices"]
+
+
+def two_outputs(a, b):
+    """Both are 1. These are what the fixture expects."""
+    case = graph({"x": tensor([1], [1])}, step("abs", "a", "x"), step("relu", "b", "x"))
+    del case["outputs"]
+    case["expectedOutputs"] = {"a": tensor([len(a)], a), "b": tensor([len(b)], b)}
+    tolerance = {"metricType": "ATOL", "value": 0.001}
+    return write(Path("two.json"), {"name": "two", "graph": case, "tolerance": tolerance})
+
+
+def standing(fixture, path, **options):
+    return nnconv.validate(fixture, baseline=path, jobs=1, runs=0, **options).results[0].baseline
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "expected"),
+    [
+        (([9], [1]), ([9], [2]), "worse"),
+        (([9], [1]), ([1], [2]), "worse"),
+        (([9], [2]), ([9], [3]), "worse"),
+        (([9], [2]), ([9], [2]), "known"),
+        (([9], [2]), ([1], [2]), "known"),
+    ],
+)
+def test_each_output_has_its_own_standing(path, before, now, expected):
+    assert standing(two_outputs(*before), path, update_baseline=True) == "known"
+    assert standing(two_outputs(*now), path) == expected
+
+
+def test_a_baseline_of_version_1_still_holds(path):
+    shutil.copy(Path(__file__).with_name("stored") / "baseline-1.json", path)
+    assert standing(two_outputs([9], [1]), path) == "known"
+    assert standing(two_outputs([10], [1]), path) == "worse"
+    with pytest.warns(UserWarning, match="does not say which outputs"):
+        assert standing(two_outputs([9], [2]), path) == "known"
+    before = json.loads(path.read_text())["devices"]
+    standing(two_outputs([9], [1]), path, update_baseline=True)
+    assert json.loads(path.read_text())["devices"]["sim:fp16"] == before["sim:fp16"]
+    assert standing(two_outputs([9], [2]), path) == "worse"
+
+
+def test_an_update_keeps_what_another_run_wrote_meanwhile(path):
+    def other_run(*_):
+        update(path, result("other", "crash"))
+
+    standing(two_outputs([9], [1]), path, update_baseline=True, progress=other_run)
+    assert [*json.loads(path.read_text())["devices"]["ort:cpu"]["files"]] == ["f.json", "two.json"]
 
 
 def test_an_update_leaves_other_entries_as_they_are(path):
