@@ -9,6 +9,7 @@ import numpy as np
 
 from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError
+from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import MODEL_NAMES
 
 _SPELLINGS = {
@@ -58,6 +59,14 @@ def is_named_like_data(path: Path) -> bool:
 
 def has_data(folder: Path) -> bool:
     return bool(data_sets(folder) or matching(folder, _LIKE_DATA))
+
+
+def is_model(path: Path) -> bool:
+    """ONNX's model zoo, and a download from tfjs, give a model a name of its own."""
+    if path.suffix.lower() == ".json" and path.is_file():
+        with suppress(InputError):
+            return "modelTopology" in Document(path).text
+    return path.suffix.lower() == ".onnx"
 
 
 def model_with_data(folder: Path) -> Path | None:

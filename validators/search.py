@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nnconv import fixtures
 from nnconv.converter.errors import InputError
-from nnconv.validators.data_files import has_data, model_with_data, spelt_archives
+from nnconv.validators import data_files
 
 BUNDLED_PREFIX = "bundled:"
 _NEVER_SEARCHED = {"node_modules", "__pycache__"}
@@ -31,8 +31,12 @@ def find_fixtures(paths: Iterable[Path]) -> list[Fixture]:
                 raise InputError("there is no such file or folder").at(path)
             found |= bundled
             continue
+        # To name a folder of data is to name the models in it, whatever they are called.
+        has_data = path.is_dir() and (data_files.archives(path) or data_files.data_sets(path))
         for each in _search(path, set()) if path.is_dir() else [path]:
-            named = each is path or _is_model_of(each, path)
+            named = each is path or bool(
+                has_data and each.parent == path and data_files.is_model(each)
+            )
             if named or each.resolve() not in found:
                 found[each.resolve()] = Fixture(each, each.as_posix(), named)
     return list(found.values())
@@ -47,11 +51,6 @@ def bundled_fixtures() -> list[Fixture]:
     ]
 
 
-def _is_model_of(file: Path, folder: Path) -> bool:
-    """To name a folder of data is to name the model in it, whatever that is called."""
-    return file.parent == folder and file.suffix.lower() == ".onnx" and has_data(folder)
-
-
 def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in visited:  # a link leads back here
         return
@@ -61,8 +60,8 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}").at(folder) from None
     own = set()
-    if model := model_with_data(folder):
-        own = {model, *spelt_archives(folder)}
+    if model := data_files.model_with_data(folder):
+        own = {model, *data_files.spelt_archives(folder)}
         yield folder
     for entry in entries:
         if entry in own or entry.name.startswith(".") or entry.name in _NEVER_SEARCHED:

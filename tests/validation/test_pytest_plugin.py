@@ -31,6 +31,16 @@ def run_pytest(tmp_path):
     return run
 
 
+def test_its_report_does_not_replace_a_fixture(tmp_path):
+    before = write(tmp_path / "a.json", relu("a")).read_bytes()
+    command = [sys.executable, "-m", "pytest", "-p", "nnconv.pytest_plugin", "--nnconv"]
+    alone = {"PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(
+        [*command, "--junitxml", "a.json"], cwd=tmp_path, env=os.environ | alone, check=False
+    )
+    assert (done.returncode, (tmp_path / "a.json").read_bytes()) == (4, before)
+
+
 def test_it_is_free_when_unused(run_pytest, tmp_path):
     write(tmp_path / "a.json", relu("a"))
     (tmp_path / "test_own.py").write_text(

@@ -44,8 +44,8 @@ def cases(source: Source, reading: Reading) -> list[DataCase]:
     if not data_files.may_have_data(folder):
         return [DataCase.of(source)]
     is_main = model.name in MODEL_NAMES
-    is_graph = not (is_main or _is_model(model))
-    if is_graph and any(map(_is_model, folder.iterdir())):
+    is_graph = not (is_main or data_files.is_model(model))
+    if is_graph and any(map(data_files.is_model, folder.iterdir())):
         return [DataCase.of(source)]
 
     examples, sets = {}, data_files.data_sets(folder)
@@ -77,13 +77,6 @@ def _build_for(source: Source, example: Callable[[], Example], reading: Reading)
         }
         shaped = replace(reading, settings=replace(reading.settings, shapes=shapes))
         return read_sources(source.path, shaped)[0].build()
-
-
-def _is_model(path: Path) -> bool:
-    if path.suffix.lower() == ".json" and path.is_file():
-        with suppress(InputError):
-            return "modelTopology" in Document(path).text
-    return path.suffix.lower() == ".onnx"
 
 
 def _names(source: Source) -> tuple[set[str], set[str]]:

@@ -55,7 +55,7 @@ class TvmLlvm(Device):
         executable = _build(model)
         if output is None:
             return []
-        if output.suffix.lower() not in (".so", ".dylib", ".dll"):
+        if output.suffix not in (".so", ".dylib", ".dll"):
             raise OutputError("TVM writes a shared library", "end its name in .so, .dylib or .dll")
         try:
             executable.export_library(str(output))
