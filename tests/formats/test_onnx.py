@@ -105,6 +105,25 @@ def test_any_tensor_can_end_a_model(tmp_path, write, name, device):
     np.testing.assert_array_equal(run(cut.path, **feed)[name], run(proto, x=x)[name])
 
 
+@pytest.mark.parametrize(("side", "other"), [("outputs", "x"), ("inputs", "y")])
+def test_a_cut_may_follow_an_operator_of_onnx_runtime(convert, side, other):
+    proto = model("""(float[N, 2] x) => (float[N, 2] y) {
+        g = com.microsoft.Gelu(x)
+        t = Neg(g)
+        y = Abs(t)
+    }""")
+    proto.opset_import.add(domain="com.microsoft", version=1)
+    assert interface(convert(proto, **{side: ["t"]})) == {"t": ["N", 2], other: ["N", 2]}
+
+
+def test_layer_normalization_before_its_opset(convert):
+    graph = """(float[N, 3] x) => (float[N, 3] y) <float[3] w = {1, 2, 3}, float[3] b = {4, 5, 6}>
+    { t = LayerNormalization<epsilon = 0.5>(x, w, b) y = Neg(t) }"""
+    proto, x = model(graph, opset=11), floats([1, 2, 7])
+    np.testing.assert_allclose(run(convert(proto), x=x)["y"], run(proto, x=x)["y"], rtol=1e-6)
+    assert interface(convert(proto, outputs=["t"]))["t"] == ["N", 3]
+
+
 def test_an_output_needs_no_declared_rank(convert):
     proto = model(HEADS.replace("float[N, 2, 3] y", "float[] y"), opset=11)
     assert interface(convert(proto))["y"] == ["N", 2, 3]
@@ -223,6 +242,13 @@ def test_an_archive_is_never_passed_over(folder, results, name, arrays):
     np.savez(folder / "inputs.npz", x=X)
     np.savez(folder / name, **arrays)
     assert f'"{name}" gives no expected outputs' in results(folder)["net"].message
+
+
+def test_an_input_with_no_shape_takes_that_of_its_data(folder, write, statuses):
+    write("net/model.onnx", model(NET.replace("[N, 2]", "[]")).SerializeToString())
+    np.savez(folder / "inputs.npz", x=X)
+    np.savez(folder / "expected.npz", y=floats([-11, -22]))
+    assert statuses(folder) == {"net": "pass"}
 
 
 def test_archives_are_never_unpickled(folder, results):

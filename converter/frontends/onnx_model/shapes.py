@@ -1,20 +1,23 @@
-"""Works out the shapes that ONNX's inference loses in an exporter's Shape arithmetic."""
+"""Works out the shapes that ONNX's inference loses: in Shape arithmetic, or at foreign nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import suppress
 
 import onnx_ir as ir
 
 from nnconv.converter.declared_shapes import only_inferred_shapes
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.passes.cleanup.constant_folding import fold_constants
-from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.matching import dims
+from nnconv.converter.passes.framework import Context, remove_if_unused
+from nnconv.converter.passes.matching import SMALL, dims
 from nnconv.converter.passes.schedule import OLDEST_OPSET
 from nnconv.converter.target import Target
 
+_FATAL_ONLY = 4
 
-def describe(model: ir.Model, values: Iterable[ir.Value]) -> None:
-    """Give values the shapes to declare for them as inputs or outputs.
+
+def describe(model: ir.Model, values: Sequence[ir.Value]) -> None:
+    """Give values the types and shapes to declare for them as inputs or outputs.
 
     Each size is a number, a name from the model's inputs, or unknown. The model's nodes stay as
     they are: constants are folded in a copy, which shares the weights.
@@ -28,7 +31,36 @@ def describe(model: ir.Model, values: Iterable[ir.Value]) -> None:
         for index, x in enumerate(outputs):  # folding leaves the shapes of outputs alone
             outputs[index] = op.Identity(x)
         fold_constants(Context(op, Target(""), strict=False))
+    wanted = {x: twins[x.name or ""] for x in values}
+    if lost := [x for x in wanted.values() if x.type is None or x.shape is None]:
+        _ask_runtime(copy, lost)
     names = {size for x in model.graph.inputs for size in dims(x) or ()}
-    for x in values:
-        if (sizes := dims(twins[x.name or ""])) is not None:
+    for x, twin in wanted.items():
+        x.type = x.type or twin.type
+        if (sizes := dims(twin)) is not None:
             x.shape = ir.Shape([n if isinstance(n, int) or n in names else None for n in sizes])
+
+
+def _ask_runtime(model: ir.Model, values: Sequence[ir.Value]) -> None:
+    """ONNX Runtime has shape rules for its own operators. It needs no weights to apply them."""
+    import onnxruntime
+
+    graph = model.graph
+    graph.outputs.clear()
+    graph.outputs.extend(values)
+    for node in reversed(list(graph)):
+        remove_if_unused(node)
+    for name, x in [*graph.initializers.items()]:
+        if x.const_value is not None and x.const_value.size > SMALL:
+            del graph.initializers[name]
+            graph.inputs.extend([] if x.is_graph_input() else [x])
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, _FATAL_ONLY
+    with suppress(Exception):  # It may lack the operator too. Its errors share no narrower base.
+        content = ir.to_proto(model).SerializeToString()
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        for x, found in zip(values, session.get_outputs(), strict=True):
+            x.type = ir.TensorType(ir.DataType[found.type.removeprefix("tensor(")[:-1].upper()])
+            # It gives an unknown rank as it gives a scalar.
+            x.shape = ir.Shape(found.shape) if found.shape else x.shape

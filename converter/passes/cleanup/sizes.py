@@ -54,7 +54,7 @@ class SizeTracker:
         """Describe the node's results anew. Gives a constant if they are sizes, and all known."""
         if node.op_type == "Reshape" and node.inputs[1] in self._contents:
             self._resolve_reshape(node, self._contents[node.inputs[1]].ravel().tolist())
-        if node.op_type == "Reshape" and rank(node.outputs[0]) is None:
+        if node.op_type == "Reshape" and node.outputs[0].type and rank(node.outputs[0]) is None:
             self._rank_reshape(node)
         if node.op_type == "Shape" and (twin := self._inputs.get(dims(node.inputs[0]))):
             # With an input's shape read from the input, the value is free to be folded away.
