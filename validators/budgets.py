@@ -7,12 +7,15 @@ from nnconv.converter.desc import Desc
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph import Graph, Node
 from nnconv.converter.source import Model
-from nnconv.converter.tolerance import EXACT, MODEL_TOLERANCE, Tolerance
+from nnconv.converter.tolerance import EXACT, Tolerance
+from nnconv.validators.precision import PRECISIONS, output_precisions
 from nnconv.validators.results import Rule
 
 DEEPEST_SUMMED = 8
 """With more inexact operators than this, errors cancel and a sum of ULP budgets means nothing."""
-FLOAT16_MODEL_TOLERANCE = Tolerance("SCALED", 2.0**-24, 1e-2)
+MODEL_RULE = Tolerance("MODEL", 0)
+"""As a fixture's tolerance, it asks for the rule for whole models, whatever the graph's size."""
+FLOAT16_MODEL_TOLERANCE = PRECISIONS[FLOAT16].tolerance
 _FLOAT16_EPSILON = 2.0**-10
 
 
@@ -29,15 +32,16 @@ def tolerances_for(
     `given` is the fixture's own. `seeded` says that the inputs are noise, whose sums cancel even
     in one operator. `in_float16` asks for the tolerances as they would be for a float16 model.
     """
-    if given is not None:
+    if given is not None and given.metric != "MODEL":
         return dict.fromkeys(outputs, _at_float16(given) if in_float16 else given), "fixture"
-    halved = in_float16 or _has_float16(model)
-    tolerances = dict.fromkeys(outputs, FLOAT16_MODEL_TOLERANCE if halved else MODEL_TOLERANCE)
+    least = [given or MODEL_RULE, *([FLOAT16_MODEL_TOLERANCE] if in_float16 else [])]
+    precisions = output_precisions(model)
+    tolerances = {name: _widest([precisions[name].tolerance, *least]) for name in outputs}
     if not isinstance(model, Graph) or model.contract != "webnn":
         return tolerances, "magnitude"
     nodes = model.live_nodes()
     total = _summed(nodes, in_float16)
-    if total is not None and (total == EXACT or not seeded):
+    if total is not None and not given and (total == EXACT or not seeded):
         return dict.fromkeys(outputs, total), "operators"
     # An integer has no magnitude to go by. It gets the budget of the operator that makes it.
     makers = {x: node for node in nodes for x in node.outputs if x.dtype not in FLOATS}
@@ -45,6 +49,10 @@ def tolerances_for(
         if maker := makers.get(model.outputs[name]):
             tolerances[name] = _budget(maker, in_float16) or EXACT
     return tolerances, "magnitude"
+
+
+def _widest(tolerances: Sequence[Tolerance]) -> Tolerance:
+    return Tolerance("MODEL", max(x.value for x in tolerances), max(x.relative for x in tolerances))
 
 
 def _at_float16(tolerance: Tolerance) -> Tolerance:
@@ -94,10 +102,3 @@ def _budget(node: Node, in_float16: bool) -> Tolerance | None:
 
 def _halved(desc: Desc) -> Desc:
     return desc.with_dtype(FLOAT16) if desc.dtype == FLOAT32 else desc
-
-
-def _has_float16(model: Model) -> bool:
-    """Whether anything is computed in float16. Weights that are only stored so do not count."""
-    if isinstance(model, Graph):
-        return any(x.dtype == FLOAT16 for node in model.nodes for x in node.outputs)
-    return any(x.dtype == FLOAT16 for node in model.graph for x in node.outputs)

@@ -1,7 +1,7 @@
 """Compares outputs with expected values, by the rules of web-platform-tests (WPT)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import ml_dtypes
@@ -11,6 +11,7 @@ from nnconv.converter.datatypes import Array
 from nnconv.converter.dims import shape_text
 from nnconv.converter.errors import quoted
 from nnconv.converter.tolerance import Tolerance
+from nnconv.validators.magnitudes import finite_magnitudes, typical_magnitudes
 from nnconv.validators.results import Difference
 
 # Small enough to stay in the cache, so a huge output costs no memory and one pass.
@@ -30,11 +31,14 @@ class Comparison(NamedTuple):
 def compare(
     got: Mapping[str, Array],
     expected: Mapping[str, Array],
-    tolerances: Tolerance | Mapping[str, Tolerance],
+    tolerances: Tolerance | Mapping[str, Tolerance | Array],
     *,
     in_float16: bool = False,
 ) -> Comparison:
-    """Check each expected output. With `in_float16`, float32 values are first rounded to that."""
+    """Check each expected output, against a tolerance or an absolute budget for each element.
+
+    With `in_float16`, float32 values are first rounded to that.
+    """
     differences, mismatches = [], {}
     for name, wanted in expected.items():
         if name not in got:
@@ -59,31 +63,34 @@ def compare(
 
 
 def worst_element(
-    name: str, got: Array, expected: Array, tolerance: Tolerance, *, in_float16: bool = False
+    name: str,
+    got: Array,
+    expected: Array,
+    tolerance: Tolerance | Array,
+    *,
+    in_float16: bool = False,
 ) -> Difference | None:
     """The worst element of two arrays of one shape and type, or None if they are equal."""
     if got.size <= _CHUNK and got.tobytes() == expected.tobytes():
         return None
     all_got, all_expected = got.reshape(-1), expected.reshape(-1)
-    scale, outside = None, 0
-    worst: tuple[float, int, float, float] | None = None
+    in_ulp = isinstance(tolerance, Tolerance) and tolerance.metric == "ULP"
+    budgets_of, outside = None, 0
+    worst: tuple[tuple[float, float], int, float, float] | None = None
     with np.errstate(all="ignore"):
         for start in range(0, got.size, _CHUNK):
-            a, b = all_got[start : start + _CHUNK], all_expected[start : start + _CHUNK]
+            chunk = slice(start, start + _CHUNK)
+            a, b = all_got[chunk], all_expected[chunk]
             if _are_equal(a, b):
                 continue
-            if scale is None and tolerance.metric == "SCALED":
-                scale = _largest_magnitude(all_expected)
-            distances, budgets = (
-                _distances(a, b, tolerance, in_float16),
-                _budgets(b, tolerance, scale),
-            )
-            excess = distances - budgets
-            outside += int(np.count_nonzero(excess > 0))
-            at = int(excess.argmax())
-            if worst is None or excess[at] > worst[0]:
-                budget = budgets if isinstance(budgets, float) else float(budgets[at])
-                worst = excess[at], start + at, float(distances[at]), budget
+            budgets_of = budgets_of or _budgets(expected, tolerance)
+            off = distances(a, b, in_ulp=in_ulp, in_float16=in_float16)
+            budgets = np.broadcast_to(budgets_of(chunk), off.shape)
+            outside += int(np.count_nonzero(off > budgets))
+            shares = np.where(off > 0, off / budgets, 0)
+            at = int(np.where(shares == shares.max(), off, -1).argmax())
+            if worst is None or (shares[at], off[at]) > worst[0]:
+                worst = (shares[at], off[at]), start + at, float(off[at]), float(budgets[at])
     if worst is None:
         return None
     _, at, distance, allowed = worst
@@ -94,7 +101,7 @@ def worst_element(
         expected=str(all_expected[at]),
         distance=distance if math.isfinite(distance) else None,
         budget=allowed,
-        unit="ULP" if tolerance.metric == "ULP" and _is_inexact(expected) else "absolute",
+        unit="ULP" if in_ulp and is_inexact(expected) else "absolute",
         in_float16=in_float16,
         outside=outside,
         size=got.size,
@@ -132,13 +139,15 @@ def _severity(difference: Difference) -> tuple[bool, float]:
     return difference.outside > 0, distance / (difference.budget or 1)
 
 
-def _distances(got: Array, expected: Array, tolerance: Tolerance, in_float16: bool) -> Array:
+def distances(
+    got: Array, expected: Array, *, in_ulp: bool = False, in_float16: bool = False
+) -> Array:
     """As float64. Where only one value is NaN, the distance is infinite."""
     if expected.dtype in _NIBBLES:
         return _integer_distances(got.astype(np.int8), expected.astype(np.int8))
     if expected.dtype.kind in "iu":
         return _integer_distances(got, expected)
-    if not _is_inexact(expected):
+    if not is_inexact(expected):
         return np.where(got == expected, 0.0, 1.0 if expected.dtype == bool else math.inf)
     overflowed: Array | bool = False
     if in_float16:
@@ -146,15 +155,15 @@ def _distances(got: Array, expected: Array, tolerance: Tolerance, in_float16: bo
         halves = got.astype(np.float16), expected.astype(np.float16)
         overflowed = (got != expected) & (np.isinf(halves[0]) | np.isinf(halves[1]))
         got, expected = halves
-    if tolerance.metric == "ULP":
-        distances = _integer_distances(_ordinals(got), _ordinals(expected))
+    if in_ulp:
+        off = _integer_distances(_ordinals(got), _ordinals(expected))
     else:
-        distances = np.abs(_widened(got) - _widened(expected))
-        distances[got == expected] = 0
+        off = np.abs(_widened(got) - _widened(expected))
+        off[got == expected] = 0
     got_nan, expected_nan = np.isnan(got), np.isnan(expected)
-    distances[got_nan | expected_nan | overflowed] = math.inf
-    distances[got_nan & expected_nan] = 0
-    return distances
+    off[got_nan | expected_nan | overflowed] = math.inf
+    off[got_nan & expected_nan] = 0
+    return off
 
 
 def _integer_distances(a: Array, b: Array) -> Array:
@@ -169,33 +178,37 @@ def _ordinals(values: Array) -> Array:
     return np.where(np.signbit(values), -magnitudes, magnitudes)
 
 
-def _budgets(expected: Array, tolerance: Tolerance, scale: float | None) -> Array | float:
-    """One for all elements, or one for each. An integer gets no relative part."""
-    if not tolerance.relative or tolerance.metric == "ULP" or not _is_inexact(expected):
-        return float(tolerance.value)
-    if scale is not None:
-        return tolerance.value + tolerance.relative * scale
-    relative = tolerance.relative * _finite_magnitudes(expected)
-    either = tolerance.metric == "ATOL_OR_RTOL"
-    return np.maximum(relative, tolerance.value) if either else relative + tolerance.value
+def model_budgets(expected: Array, tolerance: Tolerance) -> Array:
+    """The budget of each element of a float output, under a MODEL tolerance."""
+    budgets = typical_magnitudes(expected)
+    budgets *= tolerance.relative
+    budgets += tolerance.value
+    return budgets
 
 
-def _largest_magnitude(values: Array) -> float | None:
-    if not _is_inexact(values):
-        return None
-    chunks = (values[start : start + _CHUNK] for start in range(0, values.size, _CHUNK))
-    return max(float(_finite_magnitudes(chunk).max()) for chunk in chunks)
-
-
-def _finite_magnitudes(values: Array) -> Array:
-    return np.where(np.isfinite(values), np.abs(_widened(values)), 0.0)
+def _budgets(expected: Array, tolerance: Tolerance | Array) -> Callable[[slice], Array | float]:
+    """Gives those of a chunk: one for all, or one for each. An integer gets no relative part."""
+    if not isinstance(tolerance, Tolerance):
+        return np.reshape(tolerance, -1).__getitem__
+    metric, value, relative = tolerance.metric, tolerance.value, tolerance.relative
+    if not relative or metric == "ULP" or not is_inexact(expected):
+        return lambda _: value
+    if metric == "MODEL":
+        return _budgets(expected, model_budgets(expected, tolerance))
+    flat = expected.reshape(-1)
+    if metric == "SCALED":
+        chunks = (flat[start : start + _CHUNK] for start in range(0, flat.size, _CHUNK))
+        largest = max(float(finite_magnitudes(chunk).max()) for chunk in chunks)
+        return lambda _: value + relative * largest
+    combine = np.maximum if metric == "ATOL_OR_RTOL" else np.add
+    return lambda chunk: combine(relative * finite_magnitudes(_widened(flat[chunk])), value)
 
 
 def _widened(values: Array) -> Array:
     return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
 
 
-def _is_inexact(values: Array) -> bool:
+def is_inexact(values: Array) -> bool:
     # The floats of ml_dtypes are of no standard kind.
     return values.dtype.kind in "fc" or (values.dtype.kind == "V" and "float" in values.dtype.name)
 

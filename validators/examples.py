@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
@@ -11,54 +10,31 @@ from onnx_ir.passes.common import ShapeInferencePass
 from nnconv.converter.datatypes import Array
 from nnconv.converter.desc import Desc
 from nnconv.converter.dims import Shape, Symbol, names_in, shape_text, substitute
-from nnconv.converter.errors import InputError, NnconvError, UnsupportedError, quoted
+from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.extraction import pin
 from nnconv.converter.graph import Graph
-from nnconv.converter.reference import evaluate
+from nnconv.converter.passes.framework import constant_of
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Example, Model
-from nnconv.converter.tolerance import Tolerance
-from nnconv.validators.budgets import tolerances_for
-from nnconv.validators.comparison import Comparison, compare
-from nnconv.validators.onnx_reference import evaluate_onnx
-from nnconv.validators.results import Label, Rule
+from nnconv.validators.expectations import with_oracle
+from nnconv.validators.trial import Trial
 
 # For a dimension that neither the data nor --shape gives a size.
 _BATCH_SIZE, _OTHER_SIZE = 1, 32
 
 
-@dataclass(frozen=True)
-class Trial:
-    """All the inputs of a model, and what its outputs are held to."""
-
-    model: Model
-    """The source, with every input dimension pinned if it is a graph."""
-    inputs: Mapping[str, Array]
-    expected: Mapping[str, Array]
-    tolerance: Tolerance | None
-    labels: tuple[Label, ...]
-
-    def judge(self, got: Mapping[str, Array], in_float16: bool = False) -> tuple[Comparison, Rule]:
-        tolerances, rule = tolerances_for(
-            self.model,
-            self.expected,
-            self.tolerance,
-            seeded="seeded" in self.labels,
-            in_float16=in_float16,
-        )
-        return compare(got, self.expected, tolerances, in_float16=in_float16), rule
-
-
-def complete(model: Model, example: Example, settings: Settings) -> Trial:
+def complete(model: Model, example: Example, settings: Settings, seed: int = 0) -> Trial:
     """Call this before converting: the conversion rewrites an ONNX model in place."""
-    outputs = _output_names(model)
-    expected = {name: x for name, x in example.expected.items() if name in outputs}
+    outputs = _output_types(model)
+    expected = {
+        name: _as_type(x, outputs[name]) for name, x in example.expected.items() if name in outputs
+    }
     if not settings.outputs and (strays := example.expected.keys() - expected.keys()):
         hint = f"its outputs are: {', '.join(map(quoted, outputs))}"
         raise InputError(f"the model has no output {quoted(min(strays))} to compare", hint)
 
-    inputs = complete_inputs(model, example.inputs)
-    labels: list[Label] = []
+    refuse_stray_inputs(model, example.inputs, settings)
+    inputs = complete_inputs(model, example.inputs, seed)
     tolerance = example.tolerance
     if seeded := [name for name in inputs if name not in example.inputs]:
         if expected and not settings.inputs:
@@ -66,24 +42,37 @@ def complete(model: Model, example: Example, settings: Settings) -> Trial:
             raise InputError(cause, "give it data, or remove the expected outputs")
         if expected:  # they, and their tolerance, belong to other inputs
             expected, tolerance = {}, None
-        labels.append("seeded")
-    if isinstance(model, Graph):
-        model = pinned_to(model, inputs)
-    # ONNX's reference lacks many operators, so it is used only when there is nothing else.
-    if len(expected) < len(outputs) and (isinstance(model, Graph) or not expected):
-        computed = reference_outputs(model, inputs)
-        if seeded and any(x.dtype.kind == "f" and np.isnan(x).any() for x in computed.values()):
-            # One logarithm of a negative number can turn all into NaN, which any device matches.
-            inputs |= {name: np.asarray(np.abs(inputs[name])) for name in seeded}
-            computed = reference_outputs(model, inputs)
-        expected = computed | expected
-        labels.append("reference")
-    return Trial(model, inputs, expected, tolerance, tuple(labels))
+    source = pinned_to(model, inputs) if isinstance(model, Graph) else model.clone()
+    trial = Trial(source, inputs, expected, tolerance, ("seeded",) if seeded else ())
+    if missing := [name for name in outputs if name not in expected]:
+        others = complete_inputs(model, example.inputs, seed + 1)
+        return with_oracle(trial, missing, {name: others[name] for name in seeded})
+    return trial
+
+
+def refuse_stray_inputs(model: Model, given: Mapping[str, Array], settings: Settings) -> None:
+    """Data under a wrong name would leave its input to noise."""
+    names = _signature(model, given)
+    # Before IR version 4 every weight was listed as an input, and may have data.
+    weights = {} if isinstance(model, Graph) else model.graph.initializers
+    strays = [
+        name
+        for name, data in given.items()
+        if name not in names and not np.array_equal(constant_of(weights.get(name)), data)  # type: ignore[arg-type]
+    ]
+    # A cut drops inputs, and their data with them.
+    is_cut = settings.inputs or settings.outputs
+    if strays and (not is_cut or names.keys() - {*given, *settings.inputs}):
+        hint = f"its inputs are: {', '.join(map(quoted, names))}"
+        raise InputError(f"there is data for {quoted(strays[0])}, which is no input", hint)
 
 
 def complete_inputs(model: Model, given: Mapping[str, Array], seed: int = 0) -> dict[str, Array]:
     """A contiguous array for each input: the given one, checked, or else seeded noise."""
     signature = _signature(model, given)
+    given = {
+        name: _as_type(x, signature[name][0]) for name, x in given.items() if name in signature
+    }
     sizes = _sizes(signature, given)
     inputs = {}
     for name, (dtype, shape) in signature.items():
@@ -122,15 +111,17 @@ def with_static_shapes(model: Model, inputs: Mapping[str, Array]) -> Model:
     return model
 
 
-def reference_outputs(model: Model, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """The outputs by NumPy: each WebNN operator's reference, or ONNX's own for an ONNX model."""
-    if isinstance(model, Graph):
-        return evaluate(model, inputs)
-    try:
-        return evaluate_onnx(model, inputs)
-    except UnsupportedError as error:  # which is no fault of the device under test
-        hint = "put inputs.npz and expected.npz beside the model"
-        raise NnconvError(f"there are no expected outputs, and {error.cause}", hint) from None
+def _as_type(data: Array, dtype: ir.DataType | None) -> Array:
+    """NumPy's default types become the model's, if the values fit. Floats are rounded."""
+    if dtype is None or dtype == ir.DataType.STRING or data.dtype == dtype.numpy():
+        return data
+    is_float = data.dtype == np.float64 and dtype.is_floating_point()
+    if not is_float and data.dtype != np.int64:
+        return data
+    with np.errstate(all="ignore"):
+        cast = data.astype(dtype.numpy())
+        kept = np.isfinite(cast) == np.isfinite(data) if is_float else cast == data
+    return cast if kept.all() else data
 
 
 def _integer_range(model: Model, name: str) -> tuple[int, int]:
@@ -141,10 +132,10 @@ def _integer_range(model: Model, name: str) -> tuple[int, int]:
     return int(any(n.operator.name == "div" and n.inputs[1] is x for n in model.nodes)), 8
 
 
-def _output_names(model: Model) -> list[str]:
+def _output_types(model: Model) -> dict[str, ir.DataType | None]:
     if isinstance(model, Graph):
-        return list(model.outputs)
-    return [x.name or "" for x in model.graph.outputs]
+        return {name: x.dtype for name, x in model.outputs.items()}
+    return {x.name or "": x.dtype for x in model.graph.outputs}
 
 
 def _signature(model: Model, given: Container[str]) -> dict[str, tuple[ir.DataType, Shape | None]]:
@@ -182,5 +173,7 @@ def _sizes(
             got = f"{data.dtype.name}{shape_text(data.shape)}"
             held = [f"{n} = {size}" for n, size in sizes.items() if n in names_in(wanted.shape)]
             hint = f"the data so far makes {', '.join(held)}" if held and same_type else None
+            if not same_type and data.dtype in (np.float64, np.int64):
+                hint = f"its values do not all fit in {dtype.numpy().name}"
             raise InputError(f"the input {quoted(name)} is {wanted}, but its data is {got}", hint)
     return sizes

@@ -7,8 +7,6 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError, NnconvError, UnsupportedError
 from nnconv.converter.graph import Graph
@@ -17,10 +15,11 @@ from nnconv.plugins.backend import Session
 from nnconv.validators import latency
 from nnconv.validators.cases import Case, CaseFailed, CaseSkipped, DataCase, Run, ScriptCase
 from nnconv.validators.engines import Engine
-from nnconv.validators.examples import Trial, complete, complete_inputs
+from nnconv.validators.examples import complete, complete_inputs, refuse_stray_inputs
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import LiteralModel, Result
 from nnconv.validators.simulation import float16_trouble
+from nnconv.validators.trial import Trial
 
 
 def run_case(case: Case, engine: Engine, options: RunOptions, result: Result) -> None:
@@ -60,6 +59,7 @@ def _run_data(case: DataCase, engine: Engine, options: RunOptions, result: Resul
     model, example = case.build(), case.example()
     result.operators = _operators(model)
     if options.compile_only:
+        refuse_stray_inputs(model, example.inputs, options.settings)
         with engine.load(model, complete_inputs(model, example.inputs)) as loaded:
             result.status, result.compile_ms = "compiled", loaded.compile_ms
         result.labels += loaded.labels
@@ -85,19 +85,16 @@ def _run_data(case: DataCase, engine: Engine, options: RunOptions, result: Resul
 
 
 def _judge(trial: Trial, got: Mapping[str, Array], engine: Engine, result: Result) -> None:
-    comparison, result.rule = trial.judge(got)
-    result.status = "pass"
-    has_float32 = any(x.dtype == np.float32 for x in trial.expected.values())
-    if comparison.problem and has_float32 and engine.info.precision == "float16":
-        comparison, result.rule = trial.judge(got, in_float16=True)
-        result.status = "pass-fp16"
-    result.message, result.worst, result.wrong_outputs = comparison
-    if comparison.problem:
-        result.status = "fail"
-        simulated = engine.info.kind == "simulation" and engine.info.precision == "float16"
-        if simulated:
-            trouble = float16_trouble(trial.model, trial.inputs)
-            result.message = "\n".join(filter(None, [comparison.problem, trouble]))
+    in_float16 = engine.info.precision == "float16"
+    verdict = trial.judge(got, in_float16)
+    problem, result.worst, result.wrong_outputs = verdict.comparison
+    result.rule = verdict.rule
+    result.status = "fail" if problem else "pass-fp16" if verdict.in_float16 else "pass"
+    if verdict.magnified:
+        result.labels += ("magnified",)
+    simulated = problem and in_float16 and engine.info.kind == "simulation"
+    trouble = float16_trouble(trial.model, trial.inputs) if simulated else None
+    result.message = "\n".join(filter(None, [problem, trouble, trial.remark])) or None
 
 
 def _time_warm_runs(

@@ -17,7 +17,7 @@ WHOLE_FILE = "(file)"
 
 Label: TypeAlias = Literal[
     "software", "simulation", "compile-only", "constant", "no-device", "seeded", "reference",
-    "shared", "tuned",
+    "shared", "tuned", "oracle-ort", "not-compared", "unvarying", "magnified",
 ]  # fmt: skip
 LABELS: dict[Label, str] = {
     "software": "ran on a software adapter, not on hardware",
@@ -27,6 +27,10 @@ LABELS: dict[Label, str] = {
     "no-device": "tested graph building only: nothing reached the device",
     "seeded": "run on seeded inputs",
     "reference": "compared with the NumPy reference, for want of expected outputs",
+    "oracle-ort": "compared with unoptimised ONNX Runtime, for want of expected outputs",
+    "not-compared": "left an output unchecked: no oracle gives its values",
+    "unvarying": "gave the same outputs for other seeded inputs, so a pass proves little",
+    "magnified": "needed a wider budget, as the model was measured to magnify rounding",
     "shared": "timed while other jobs shared the machine",
     "tuned": "converted with a tuning file, which changed the model",
 }
@@ -35,7 +39,7 @@ Rule: TypeAlias = Literal["fixture", "operators", "magnitude"]
 RULES: dict[Rule, str] = {
     "fixture": "the fixture's tolerance",
     "operators": "the sum of the operators' budgets",
-    "magnitude": "the output's magnitude",
+    "magnitude": "the magnitude of each element and its like",
 }
 
 Standing: TypeAlias = Literal["known", "new", "worse", "fixed", "slower"]

@@ -21,7 +21,9 @@ from nnconv.validators.comparison import worst_element
 from nnconv.validators.onnx_reference import evaluate_onnx, trace_onnx
 
 _FLOAT16_MAX = 65504
-_LOST = Tolerance("SCALED", 0, FLOAT16_MODEL_TOLERANCE.relative)
+_LOST = Tolerance("MODEL", 0, FLOAT16_MODEL_TOLERANCE.relative)
+_LOST_SHARE = 0.1
+"""Sums cancel in a few elements of any large result. That alone loses no answer."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ def float16_trouble(model: Model, inputs: Mapping[str, Array]) -> str | None:
         if rounded.shape != true.shape:
             return f"{place} loses the answer in float16: its result changes shape"
         difference = worst_element("", rounded, true, _LOST)
-        if difference and difference.outside:
+        if difference and (
+            difference.distance is None or difference.outside > _LOST_SHARE * true.size
+        ):
             for what, values in [*(("an operand", x) for x in given), ("its result", true)]:
                 if (largest := _largest(values)) > _FLOAT16_MAX:
                     return f"{place} overflows float16: {what} reaches {largest:.6g}, past 65504"

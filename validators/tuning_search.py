@@ -15,10 +15,9 @@ from nnconv.converter.settings import Settings
 from nnconv.converter.source import Model
 from nnconv.converter.target import Target
 from nnconv.plugins.backend import Device, Session
-from nnconv.validators.budgets import tolerances_for
-from nnconv.validators.comparison import compare
 from nnconv.validators.examples import complete_inputs
 from nnconv.validators.latency import timed
+from nnconv.validators.trial import Trial
 from nnconv.validators.tuning_file import Choice
 
 _TURNS, _FEWEST_RUNS, _TURN_MS = 6, 3, 25
@@ -79,8 +78,7 @@ class Search:
         self, site: str, forms: Sequence[str], tuned: Mapping[str, str]
     ) -> dict[str, float | str]:
         """The model's milliseconds with each form, or what is wrong with the form."""
-        expected = self._expected
-        tolerances, _ = tolerances_for(self._model, expected, seeded=True, in_float16=self._halves)
+        trial = self._trial
         outcomes: dict[str, float | str] = {}
         calls = {}
         with ExitStack() as stack:
@@ -91,7 +89,7 @@ class Search:
                 except Exception as error:  # Runtimes raise what they like.
                     outcomes[form] = f"failed: {error}".splitlines()[0]
                     continue
-                if problem := compare(got, expected, tolerances, in_float16=self._halves).problem:
+                if problem := trial.judge(got, self._halves).comparison.problem:
                     outcomes[form] = f"wrong: {problem}"
                 else:
                     calls[form] = session.timed_call(self._inputs)
@@ -107,6 +105,9 @@ class Search:
         return complete_inputs(self._model, self._given_inputs())
 
     @cached_property
+    def _trial(self) -> Trial:
+        return Trial(self._model, self._inputs, self._expected(), None, ("seeded",))
+
     def _expected(self) -> Mapping[str, Array]:
         """What the literal model gives on this device."""
         inputs = self._inputs

@@ -63,7 +63,7 @@ class _Graph(msgspec.Struct, rename="camel"):
 
 
 class _Tolerance(msgspec.Struct, rename="camel"):
-    metric_type: Literal["ULP", "ATOL", "SCALED"]
+    metric_type: Literal["ULP", "ATOL", "SCALED", "MODEL"]
     value: Annotated[float, msgspec.Meta(ge=0)]
     relative: Annotated[float, msgspec.Meta(ge=0)] = 0.0
 

@@ -34,7 +34,7 @@ def test_it_saves_what_validate_would_have_used(tmp_path, read):
     np.testing.assert_array_equal(
         example.expected["y"], np.exp(trial.inputs["x"], dtype=float).astype("f")
     )
-    assert example.tolerance.metric == "SCALED"
+    assert example.tolerance.metric == "MODEL"
     assert str(saved.build().inputs["x"].desc) == "float32[n, 3]"
 
 

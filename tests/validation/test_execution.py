@@ -70,9 +70,9 @@ def test_expected_outputs_are_never_silently_dropped(saved):
 
 
 def test_data_must_fit_the_input():
-    result = run(DataCase("", lambda: unary("relu"), lambda: Example({"x": np.zeros(2)})))
+    result = run(DataCase("", lambda: unary("relu"), lambda: Example({"x": np.zeros(2, "f2")})))
     assert result.bad_input
-    assert "is float32[2], but its data is float64[2]" in result.message
+    assert "is float32[2], but its data is float16[2]" in result.message
 
 
 def test_a_cut_model_is_held_to_the_reference(saved):

@@ -7,9 +7,9 @@ from functools import partial
 from nnconv.converter.source import Model
 from nnconv.converter.tolerance import MODEL_TOLERANCE
 from nnconv.validators.comparison import compare
-from nnconv.validators.examples import Trial
 from nnconv.validators.explain.laboratory import Failure, Values, observed
 from nnconv.validators.explain.subjects import Subject
+from nnconv.validators.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,5 @@ class Experiment:
             # A wrong shape or index can stop the reference. Right results prove nothing then.
             problem = compare(outcome, self.expected, MODEL_TOLERANCE).problem
             return Failure("fail", problem) if problem else final
-        problem = self.trial.judge(final)[0].problem
-        if problem and self.in_float16:
-            problem = self.trial.judge(final, in_float16=True)[0].problem
+        problem = self.trial.judge(final, self.in_float16).comparison.problem
         return Failure("fail", problem) if problem else None

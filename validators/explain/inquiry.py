@@ -11,7 +11,7 @@ from nnconv.converter.errors import NnconvError, PluginError, UnsupportedError
 from nnconv.converter.graph import Graph
 from nnconv.converter.source import Example, Model
 from nnconv.validators.cases import DataCase
-from nnconv.validators.examples import Trial, complete, with_static_shapes
+from nnconv.validators.examples import complete, with_static_shapes
 from nnconv.validators.explain.causes import Diagnosis, Diagnostician
 from nnconv.validators.explain.experiment import Experiment
 from nnconv.validators.explain.findings import Explanation
@@ -19,6 +19,7 @@ from nnconv.validators.explain.laboratory import Failure, Laboratory, Values
 from nnconv.validators.explain.search import fewest_steps
 from nnconv.validators.explain.subjects import GraphSubject, OnnxSubject, Subject
 from nnconv.validators.recording import as_example
+from nnconv.validators.trial import Trial
 
 
 class Reproducer(NamedTuple):
@@ -59,7 +60,8 @@ class _Inquiry:
         outcome = self._lab.on_device(self._whole.build(), trial.inputs)
         symptom = self._whole.verdict(outcome)
         if symptom is None:
-            if replace(self._whole, in_float16=False).verdict(outcome):
+            assert not isinstance(outcome, Failure)
+            if trial.judge(outcome, self._whole.in_float16).in_float16:
                 found.status = "pass-fp16"
             return None
         found.status, found.message = symptom

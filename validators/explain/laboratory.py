@@ -20,8 +20,8 @@ from nnconv.converter.target import Target
 from nnconv.plugins.backend import DeviceInfo
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.plugins.discovery import Plugins, load_plugins
-from nnconv.validators.examples import reference_outputs
 from nnconv.validators.execution import error_text
+from nnconv.validators.onnx_reference import evaluate_onnx
 from nnconv.validators.options import RunOptions
 from nnconv.validators.processes import can_fork
 from nnconv.validators.results import Status
@@ -141,7 +141,7 @@ def _make_service(plugin_files: Sequence[Path]) -> Service:
             elif request.where == ONNX_REFERENCE:
                 stored = request.model
                 proto = onnx.load(stored if isinstance(stored, Path) else io.BytesIO(stored))
-                yield reference_outputs(ir.serde.deserialize_model(proto), request.inputs)
+                yield evaluate_onnx(ir.serde.deserialize_model(proto), request.inputs)
             else:
                 session = device(request.where).load(request.model, optimize=request.optimize)
                 yield session.run(request.inputs)

@@ -1,0 +1,86 @@
+"""Tells which operators round, and the precision that each output was computed in."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import onnx_ir as ir
+
+from nnconv.converter.datatypes import FLOAT16, FLOAT32
+from nnconv.converter.graph import Graph, Node
+from nnconv.converter.source import Model
+from nnconv.converter.tolerance import MODEL_TOLERANCE, Tolerance
+
+
+class Precision(NamedTuple):
+    nudge: float
+    """The most that a nudged value moves, relative to its size."""
+    tolerance: Tolerance
+
+
+PRECISIONS = {
+    # 8 ULP, since a float32 kernel also rounds within its sums.
+    FLOAT32: Precision(2.0**-20, MODEL_TOLERANCE),
+    FLOAT16: Precision(2.0**-10, Tolerance("MODEL", 2.0**-24, 1e-2)),
+    ir.DataType.BFLOAT16: Precision(2.0**-7, Tolerance("MODEL", MODEL_TOLERANCE.value, 4e-2)),
+}
+
+SHAPE_READERS = frozenset({"Shape", "Size", "shape"})
+_EXACT_IN_ONNX = frozenset({
+    "Abs", "ArgMax", "ArgMin", "Cast", "CastLike", "Ceil", "Clip", "Compress", "Concat",
+    "DepthToSpace", "Dropout", "Equal", "Expand", "Flatten", "Floor", "Gather", "GatherElements",
+    "GatherND", "GlobalMaxPool", "Greater", "GreaterOrEqual", "Hardmax", "Identity", "If", "IsInf",
+    "IsNaN", "Less", "LessOrEqual", "Loop", "Max", "MaxPool", "Min", "Neg", "NonMaxSuppression",
+    "NonZero", "OneHot", "Pad", "Range", "ReduceMax", "ReduceMin", "Relu", "Reshape", "Round",
+    "Scan", "ScatterElements", "ScatterND", "Sign", "Slice", "SpaceToDepth", "Split", "Squeeze",
+    "Tile", "TopK", "Transpose", "Trilu", "Unsqueeze", "Where", *SHAPE_READERS,
+})  # fmt: skip
+
+
+def rounds(node: Node | ir.Node) -> bool:
+    """Whether it does arithmetic, rather than move, select or compare values."""
+    if isinstance(node, Node):
+        return node.operator.budget != 0 and node.operator.name != "cast"
+    return node.op_type not in _EXACT_IN_ONNX
+
+
+def operator_name(node: Node | ir.Node) -> str:
+    return node.operator.name if isinstance(node, Node) else node.op_type
+
+
+def coarsest(dtypes: Iterable[ir.DataType | None]) -> Precision:
+    """Float32's, unless one of the types is narrower."""
+    known = (PRECISIONS[x] for x in (FLOAT32, *dtypes) if x in PRECISIONS)
+    return max(known, key=lambda precision: precision.nudge)
+
+
+def output_precisions(model: Model) -> dict[str, Precision]:
+    """The coarsest on each output's path. Values that are only stored narrow do not count."""
+    nodes: Sequence[Node | ir.Node]
+    if isinstance(model, Graph):
+        nodes, outputs = model.nodes, [*model.outputs.items()]
+    else:
+        nodes, outputs = [*_inner_first(model.graph)], [(x.name, x) for x in model.graph.outputs]
+    paths: dict[Hashable, set[ir.DataType | None]] = {}
+    for node in nodes:
+        operator = operator_name(node)
+        operands = [] if operator in SHAPE_READERS else [*node.inputs, *_inner_results(node)]
+        path = {dtype for x in operands for dtype in paths.get(x, ())}
+        if rounds(node) or operator in ("cast", "Cast", "CastLike"):
+            path |= {x.dtype for x in node.outputs}
+        paths |= dict.fromkeys(node.outputs, path)
+    return {name or "": coarsest([x.dtype, *paths.get(x, ())]) for name, x in outputs}
+
+
+def _inner_first(graph: ir.Graph) -> Iterator[ir.Node]:
+    for node in graph:
+        for body in _bodies(node):
+            yield from _inner_first(body)
+        yield node
+
+
+def _inner_results(node: Node | ir.Node) -> list[ir.Value]:
+    return [] if isinstance(node, Node) else [x for body in _bodies(node) for x in body.outputs]
+
+
+def _bodies(node: ir.Node) -> list[ir.Graph]:
+    return [x.value for x in node.attributes.values() if x.type is ir.AttributeType.GRAPH]
