@@ -16,8 +16,9 @@ from nnconv.converter.source import Reading, Source
 from nnconv.plugins.backend import Device
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.examples import Trial, complete
+from nnconv.validators.examples import complete
 from nnconv.validators.latency import measure_in_turn
+from nnconv.validators.trial import Trial
 
 K = TypeVar("K")
 
@@ -62,7 +63,7 @@ def race(
     calls = []
     for name, (trial, conversion) in models.items():
         session = _opened(device).load(serialize(conversion.model))
-        if problem := trial.judge(session.run(trial.inputs))[0].problem:
+        if problem := trial.judge(session.run(trial.inputs)).comparison.problem:
             raise SystemExit(f"{name} is wrong on {device}: {problem}")
         calls.append(session.timed_call(trial.inputs))
     latencies = measure_in_turn(calls, seconds_each)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Container, Mapping
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -25,6 +26,8 @@ _BATCH_SIZE, _OTHER_SIZE = 1, 32
 
 def complete(model: Model, example: Example, settings: Settings, seed: int = 0) -> Trial:
     """Call this before converting: the conversion rewrites an ONNX model in place."""
+    if isinstance(model, Graph):
+        example = replace(example, inputs={**model.defaults, **example.inputs})
     outputs = _output_types(model)
     expected = {
         name: _as_type(x, outputs[name]) for name, x in example.expected.items() if name in outputs
