@@ -19,7 +19,7 @@ from nnconv.converter.passes.matching import is_constant, operand, optional_oper
 _Results = Value | list[Value] | None
 
 
-def _widened(op: Emitter, x: Value) -> Value:
+def widened(op: Emitter, x: Value) -> Value:
     """One float16 operator rounds once. Written in pieces, it would round and overflow in each."""
     return op.cast(x, FLOAT32) if x.dtype == FLOAT16 else x
 
@@ -41,7 +41,7 @@ def mish(context: Context, node: ir.Node) -> Value:
 
 def gelu(context: Context, node: ir.Node) -> Value:
     op, given = context.op, operand(node, 0)
-    x = _widened(op, given)
+    x = widened(op, given)
     if attribute(node, "approximate") == "tanh":
         cubic = op.Add(x, op.Mul(op.Mul(op.Mul(x, x), x), 0.044715))
         step = op.Tanh(op.Mul(cubic, math.sqrt(2 / math.pi)))
@@ -54,14 +54,14 @@ def layer_normalization(context: Context, node: ir.Node) -> list[Value]:
     op, given = context.op, operand(node, 0)
     rank = len(op.shape(given))
     axes = list(range(attribute(node, "axis", -1) % rank, rank))
-    x = _widened(op, given)
+    x = widened(op, given)
     mean = op.ReduceMean(x, axes)
     centered = op.Sub(x, mean)
     variance = op.ReduceMean(op.Mul(centered, centered), axes)
     deviation = op.Sqrt(op.Add(variance, attribute(node, "epsilon", 1e-5)))
-    y = op.Mul(op.Div(centered, deviation), _widened(op, operand(node, 1)))
+    y = op.Mul(op.Div(centered, deviation), widened(op, operand(node, 1)))
     if (bias := optional_operand(node, 2)) is not None:
-        y = op.Add(y, _widened(op, bias))
+        y = op.Add(y, widened(op, bias))
     results = [op.cast(y, op.dtype(given))]
     if len(node.outputs) > 1:
         results += [op.cast(z, FLOAT32) for z in (mean, op.Reciprocal(deviation))]
@@ -99,7 +99,7 @@ def dilated_average(context: Context, node: ir.Node) -> Value | None:
     """Each window's sum over its count, both by a depthwise convolution with ones."""
     if not _is_dilated(node) or attribute(node, "ceil_mode"):
         return None
-    op, x = context.op, _widened(context.op, operand(node, 0))
+    op, x = context.op, widened(context.op, operand(node, 0))
     (_, channels, *sizes), window = op.shape(x), attribute(node, "kernel_shape")
     shared = {
         k: v for k, v in node.attributes.items() if k not in ("ceil_mode", "count_include_pad")
@@ -182,7 +182,7 @@ def float16_quantization(context: Context, node: ir.Node) -> _Results:
     if operand(node, 1).dtype != FLOAT16:
         return None
     op = context.op
-    (y,) = again(op, node, *(x and _widened(op, x) for x in node.inputs))
+    (y,) = again(op, node, *(x and widened(op, x) for x in node.inputs))
     return op.cast(y, op.dtype(node.outputs[0]))
 
 

@@ -203,10 +203,6 @@ def unroll_one_unit(context: Context, node: ir.Node) -> Sequence[Value] | None:
     return recurrent.unroll(context, node) if is_computed_on else None
 
 
-def quantize_exactly(context: Context, node: ir.Node) -> Value | None:
-    return quantization.quantize(context, node) if context.strict else None
-
-
 def dequantize_apart(context: Context, node: ir.Node) -> Value | None:
     """Arithmetic for blocks, a float16 factor, and the operands of a Gemm with transA."""
     result = node.outputs[0]
@@ -227,11 +223,12 @@ def top_k_in_order(context: Context, node: ir.Node) -> list[Value] | None:
     """Finds each index anew: the n-th of several equal results is that value's n-th occurrence."""
     op, x, indices = context.op, operands(node)[0], node.outputs[1]
     before, (k,) = dims(x), ints(node, "k", 1) or [0]
-    if not (before and k and (indices.uses() or indices.is_graph_output())):
+    if not (before and (indices.uses() or indices.is_graph_output())):
         return None
     axis = attribute(node, "axis", -1) % len(before)
     size = before[axis]
-    if k * (size if isinstance(size, int) else _NAMED_AXIS_SIZE) > _MOST_COMPARISONS:
+    longest = size if isinstance(size, int) else _NAMED_AXIS_SIZE
+    if (k or longest) * longest > _MOST_COMPARISONS:
         return None
     values, unordered = again(op, node, *node.inputs)
     each = op.Unsqueeze(values, [axis + 1])
@@ -239,7 +236,11 @@ def top_k_in_order(context: Context, node: ir.Node) -> list[Value] | None:
     def equals(others: Value) -> Value:
         return op.Cast(op.Equal(each, op.Unsqueeze(others, [axis])), to=FLOAT32)
 
-    earlier = np.tri(k, k, -1, np.float32).reshape(k, k, *[1] * (len(before) - axis - 1))
+    most = k or longest
+    triangle = np.tri(most, most, -1, np.float32)
+    earlier = op.const(triangle.reshape(most, most, *[1] * (len(before) - axis - 1)))
+    if not k:
+        earlier = op.Slice(earlier, [0, 0], op.Tile(node.inputs[1], [2]), [0, 1])
     repeats = op.ReduceSum(op.Mul(equals(values), earlier), [axis + 1])
     seen = op.CumSum(equals(x), op.const(axis + 1, INT64))
     passed = op.ReduceSum(

@@ -22,11 +22,14 @@ from nnconv.converter.passes.fitting import (
     half,
     integers,
     openvino_faults,
+    openvino_kernels,
     openvino_rewrites,
+    openvino_windows,
+    quantization,
     ranks,
-    recurrent,
 )
 from nnconv.converter.passes.fitting.driver import fit
+from nnconv.converter.passes.fitting.openvino_importer import OF_THE_IMPORTER
 from nnconv.converter.passes.fitting.profile import (
     BOOL,
     INTEGERS,
@@ -62,6 +65,7 @@ PROFILE = Profile(
     ),
     narrowed=(INT64, UINT64),
     workarounds=[
+        *OF_THE_IMPORTER,
         *openvino_rewrites.OF_THE_OPTIMISER,
         openvino_rewrites.SCALED_SUM,
         Workaround(
@@ -99,6 +103,12 @@ PROFILE = Profile(
         Workaround(
             "Conv",
             FLOATS,
+            openvino_windows.pad_apart_if_wide,
+            "on AVX2, padding that is as wide as the window gives wrong sums",
+        ),
+        Workaround(
+            "Conv",
+            FLOATS,
             openvino_faults.one_column_unstrided,
             "wrong for one input channel, a stride and a result that is one wide",
         ),
@@ -113,6 +123,24 @@ PROFILE = Profile(
             NUMBERS,
             openvino_faults.repeat_channel_first,
             "a single channel is repeated in the wrong layout if a dimension is a name",
+        ),
+        Workaround(
+            "Tile",
+            NUMBERS,
+            openvino_kernels.tile_at_rank_six,
+            "at rank 4 or 5, computed repeats leave the result unwritten",
+        ),
+        Workaround(
+            "Cast",
+            NUMBERS,
+            openvino_kernels.compare_with_zero,
+            "a cast to bool is refused after a Split, or after Slices that it merges into one",
+        ),
+        Workaround(
+            "DynamicQuantizeLinear",
+            FLOATS,
+            openvino_kernels.quantize_by_range,
+            "ties round wrongly",
         ),
         Workaround(
             "Sub",
@@ -134,13 +162,10 @@ PROFILE = Profile(
             "an alpha or beta of 0 is taken as the default, and so is any beta when alpha is 1/6",
         ),
         Workaround(
-            "GRU LSTM", FLOATS, recurrent.unroll_hard_sigmoid, "HardSigmoid gates are refused"
-        ),
-        Workaround(
             "QuantizeLinear",
             FLOATS,
-            openvino_faults.quantize_exactly,
-            "a negative scale rounds wrongly, and 4-bit results are refused after some operators",
+            quantization.quantize,
+            "ties and negative scales round wrongly, and 4-bit results are refused after some operators",
         ),
         Workaround(
             "DequantizeLinear",

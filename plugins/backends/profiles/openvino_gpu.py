@@ -7,6 +7,7 @@ need. Its kernels are its own, and it is left to refuse what it lacks.
 from nnconv.converter.datatypes import FLOAT32, INT32, INT64, UINT64
 from nnconv.converter.passes.fitting import half, openvino_rewrites
 from nnconv.converter.passes.fitting.driver import fit
+from nnconv.converter.passes.fitting.openvino_importer import OF_THE_IMPORTER
 from nnconv.converter.passes.fitting.profile import Profile, Workaround
 from nnconv.converter.passes.fitting.quantization import QUANTIZE_IN_FLOAT
 from nnconv.converter.passes.tails import exact_tails
@@ -16,6 +17,7 @@ PROFILE = Profile(
     narrowed=(INT64, UINT64),
     certain=False,
     workarounds=[
+        *OF_THE_IMPORTER,
         *openvino_rewrites.OF_THE_OPTIMISER,
         openvino_rewrites.SCALED_SUM,
         Workaround(

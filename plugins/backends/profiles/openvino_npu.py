@@ -10,6 +10,7 @@ from nnconv.converter.passes.fitting import (
     recurrent,
 )
 from nnconv.converter.passes.fitting.driver import fit
+from nnconv.converter.passes.fitting.openvino_importer import OF_THE_IMPORTER
 from nnconv.converter.passes.fitting.profile import BOOL, PROFILED, Profile, Workaround, by_operator
 from nnconv.converter.target import Target
 
@@ -31,6 +32,7 @@ PROFILE = Profile(
     narrowed=(INT64, UINT64),
     certain=False,
     workarounds=[
+        *OF_THE_IMPORTER,
         *openvino_rewrites.OF_THE_OPTIMISER,
         Workaround("GRU", [FLOAT16], recurrent.unroll, "some shapes kill the compiler"),
         Workaround(

@@ -1,0 +1,170 @@
+"""Ways around OpenVINO's faults in convolutions, pools and Resize, all seen in 2026.5.1."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Value
+
+from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.passes.fitting import resampling
+from nnconv.converter.passes.fitting.nodes import again, operands, with_pads
+from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.matching import (
+    dims,
+    ints,
+    producer,
+    small_constant,
+    static_shape,
+)
+
+_TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
+_NEAR_A_BOUNDARY = 1e-3
+
+
+def _extents(node: ir.Node) -> list[int]:
+    """How far the window reaches along each axis. Empty if that is not known."""
+    window = attribute(node, "kernel_shape") or (static_shape(node.inputs[1]) or ())[2:]
+    gaps = attribute(node, "dilations") or [1] * len(window)
+    return [(taps - 1) * gap + 1 for taps, gap in zip(window, gaps, strict=False)]
+
+
+def pad_apart_if_wide(context: Context, node: ir.Node) -> list[Value] | None:
+    """A Conv with a column that is only padding. A Max keeps the Pad from merging.
+
+    oneDNN's jit_avx2 kernel is then wrong. OpenVINO was seen to pick it for one input and one
+    output channel at a stride of 1, but its choice is not documented, so no Conv is let off.
+    """
+    op, (x, *parameters), extents = context.op, operands(node), _extents(node)
+    pads, earlier = attribute(node, "pads", ()), producer(x, "Pad")
+    merged = [_of_width(pads), _of_width((earlier and ints(earlier, "pads", 1)) or ())]
+    if not extents or max(map(sum, zip(*merged, strict=True))) < extents[-1]:
+        return None
+    padded = with_pads(op, x, pads) if any(pads) else x
+    return again(op, node, op.Max(padded, padded), *parameters, pads=None)
+
+
+def _of_width(pads: list[int] | tuple[int, ...]) -> tuple[int, int]:
+    return (pads[len(pads) // 2 - 1], pads[-1]) if pads else (0, 0)
+
+
+def transposed_with_plain_pads(context: Context, node: ir.Node) -> list[Value] | None:
+    """A ConvTranspose whose `output_shape` or `auto_pad` is turned into `pads`."""
+    extents, sizes = _extents(node), (dims(node.inputs[0]) or ())[2:]
+    wanted, automatic = attribute(node, "output_shape"), attribute(node, "auto_pad", "NOTSET")
+    if not (wanted or automatic.startswith("SAME")):
+        return None
+    fixed = [size for size in sizes if isinstance(size, int)]
+    if not extents or (wanted and len(fixed) != len(extents)):
+        cause = "pads a ConvTranspose wrongly unless its sizes are fixed"
+        raise UnsupportedError(f"{cause}: pin the inputs with --shape")
+    strides = np.array(attribute(node, "strides", 1))
+    extra = np.array(attribute(node, "output_padding") or [0] * len(extents))
+    excess = extra + extents - strides
+    if wanted:
+        excess += strides * fixed - wanted[-len(extents) :]
+        extra += np.maximum(-excess, 0)
+    excess = np.maximum(excess, 0)
+    before = excess // 2 if automatic == "SAME_UPPER" else excess - excess // 2
+    plain = {"pads": [*before, *(excess - before)], "output_padding": extra}
+    return again(context.op, node, *node.inputs, auto_pad=None, output_shape=None, **plain)
+
+
+def pool_rounding_down(context: Context, node: ir.Node) -> list[Value] | None:
+    """`ceil_mode` as more padding, but too little for a window to start in it."""
+    if not attribute(node, "ceil_mode") or attribute(node, "auto_pad", "").startswith("SAME"):
+        return None
+    extents = _extents(node)
+    count = len(extents)
+    pads, strides = (
+        attribute(node, "pads", [0] * 2 * count),
+        attribute(node, "strides", [1] * count),
+    )
+    sizes = (dims(node.inputs[0]) or ())[2:] or [None] * count
+    ends, is_wrong = [], False
+    for size, extent, stride, before, after in zip(
+        sizes, extents, strides, pads[:count], pads[count:], strict=True
+    ):
+        ends.append(min(after + stride - 1, extent - 1))
+        if isinstance(size, int):
+            last = math.ceil((size + before + after - extent) / stride) * stride
+            is_wrong |= last >= size + before
+        else:
+            is_wrong |= after + stride > extent
+    if not is_wrong:
+        return None
+    plain = {"ceil_mode": None, "auto_pad": None, "pads": [*pads[:count], *ends]}
+    return again(context.op, node, *node.inputs, **plain)
+
+
+def pool_transposed(context: Context, node: ir.Node) -> list[Value] | None:
+    """Column-major indices are the row-major ones of the transposed image."""
+    if not (attribute(node, "storage_order") and node.outputs[1:]):
+        return None
+    op, count = context.op, len(attribute(node, "kernel_shape"))
+    order = [0, 1, *range(count + 1, 1, -1)]
+    mirrored = {
+        name: attribute(node, name)[::-1]
+        for name in ("kernel_shape", "strides", "dilations")
+        if name in node.attributes
+    }
+    if pads := attribute(node, "pads"):
+        mirrored["pads"] = [*pads[:count][::-1], *pads[count:][::-1]]
+    x = op.transpose(operands(node)[0], order)
+    return [op.transpose(y, order) for y in again(op, node, x, storage_order=None, **mirrored)]
+
+
+def align_regions_as_given(context: Context, node: ir.Node) -> list[Value] | None:
+    if attribute(node, "mode") == "max":
+        raise UnsupportedError("has no RoiAlign with mode=max: it takes another maximum than ONNX")
+    if "sampling_ratio" in node.attributes:
+        return None
+    return again(context.op, node, *node.inputs, sampling_ratio=0)
+
+
+def resize_as_given(context: Context, node: ir.Node) -> Value | None:
+    is_right = not _has_unread_option(node) and all(
+        _is_axis_right(node, axis, place) for axis, place in resampling.resized_axes(node).items()
+    )
+    return None if is_right else resampling.resize_by_gathering(context, node)
+
+
+def _has_unread_option(node: ir.Node) -> bool:
+    mode = attribute(node, "mode", "nearest")
+    return bool(
+        resampling.transformation(node) not in (*_TRANSFORMATIONS, "tf_half_pixel_for_nn")
+        or resampling.keeps_aspect_ratio(node)
+        or (mode != "nearest" and attribute(node, "antialias"))
+        or (mode == "cubic" and attribute(node, "exclude_outside"))
+    )
+
+
+def _is_axis_right(node: ir.Node, axis: int, place: int) -> bool:
+    scales = small_constant(resampling.scales_and_sizes(node)[0])
+    before, after = (
+        (dims(x) or [None] * (axis + 1))[axis] for x in (node.inputs[0], *node.outputs)
+    )
+    is_fixed = isinstance(before, int) and isinstance(after, int) and before > 0
+    scale = float(scales[place]) if scales is not None else after / before if is_fixed else None
+    if node.op_type == "Upsample":  # whose scales are worked out again from the sizes
+        return scale is not None and scale.is_integer()
+    if is_fixed and before == after:  # which is not resampled, whatever its scale
+        return False
+    kind = resampling.transformation(node)
+    if attribute(node, "mode", "nearest") != "nearest" or len(node.inputs) < 3:
+        return True
+    if not attribute(node, "nearest_mode", "round").startswith("round"):
+        return True
+    # A tie is exact at a power of two. At another scale, rounding errors decide it.
+    if kind == "tf_half_pixel_for_nn" or (
+        scale and kind != "align_corners" and math.log2(scale).is_integer()
+    ):
+        return True
+    if not (is_fixed and scale):
+        return False
+    steps = np.arange(after)
+    if kind == "align_corners":
+        at = steps * (before - 1) / max(after - 1, 1)
+    else:
+        at = steps / scale if kind == "asymmetric" else (steps + 0.5) / scale - 0.5
+    return bool((abs(at % 1 - 0.5) > _NEAR_A_BOUNDARY).all())
