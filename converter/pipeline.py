@@ -16,6 +16,7 @@ from nnconv.converter.passes.framework import Context, Pass
 from nnconv.converter.passes.opset import downgrade, emitter_for, nearest_to, upgrade, working_opset
 from nnconv.converter.passes.schedule import OPTIMIZATIONS
 from nnconv.converter.settings import DEFAULT_OPSET, Settings
+from nnconv.converter.settled_sizes import has_disputed_sizes, settle_outputs
 from nnconv.converter.source import Model
 from nnconv.converter.target import Target
 
@@ -51,6 +52,7 @@ def convert_graph(
         strict = source.contract == "webnn" and not settings.fast_math
         return _run(chosen, Context(op, target, strict, tuned or {}))
     own = source.opset_imports.setdefault("", DEFAULT_OPSET)
+    was_disputed = has_disputed_sizes(source)
     with only_inferred_shapes(source):
         if settings.opset not in (None, own):
             upgrade(source, working_opset(settings.opset))
@@ -58,6 +60,8 @@ def convert_graph(
         source.ir_version = max(source.ir_version, 4)
         context = Context(emitter_for(source), target, strict=False, tuned=tuned or {})
         conversion = _run(chosen, context)
+    if was_disputed:
+        settle_outputs(source)
     if settings.opset is not None or context.op.opset == own:
         return conversion
     model = nearest_to(own, context)

@@ -73,6 +73,7 @@ def upgrade(model: ir.Model, working: int) -> None:
     for x in large:
         graph.initializers.pop(x.name or "")
     graph.inputs.extend(x for x in large if x not in inputs)
+    rounding_up = {node.outputs[0].name for node in graph.all_nodes() if _rounds_up(node)}
     try:
         proto = onnx.version_converter.convert_version(ir.to_proto(model), working)
     except (RuntimeError, onnx.version_converter.ConvertError) as error:
@@ -84,9 +85,24 @@ def upgrade(model: ir.Model, working: int) -> None:
         named[x.name].const_value = x.const_value
         graph.register_initializer(named[x.name])
     del graph.inputs[len(inputs) :]
+    for node in graph.all_nodes():
+        if node.outputs[0].name in rounding_up:
+            node.attributes["nearest_mode"] = ir.AttrString("nearest_mode", "ceil")
     _set_opset(model, working)
     LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     ShapeInferencePass(strict_mode=False)(model)
+
+
+def _rounds_up(node: ir.Node) -> bool:
+    """Opset 10's Resize rounds up along an axis that shrinks. ONNX's converter rounds down."""
+    is_old = node.op_type == "Resize" and len(node.inputs) == 2
+    if not is_old or attribute(node, "mode", "nearest") != "nearest":
+        return False
+    scales = small_constant(node.inputs[1])
+    if scales is not None and scales.min() < 1 < scales.max():
+        cause = f"ONNX cannot convert {place_of(node.name or '')}, which both shrinks and enlarges"
+        raise InputError(cause, "leave out --opset")
+    return scales is not None and scales.min() < 1
 
 
 def downgrade(wanted: int | None) -> list[Pass]:

@@ -6,7 +6,7 @@ All were seen in 2026.5.1.
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import UINT8
+from nnconv.converter.datatypes import INT32, UINT8
 from nnconv.converter.passes.fitting.nodes import operands
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import is_constant, rank
@@ -39,3 +39,12 @@ def quantize_by_range(context: Context, node: ir.Node) -> list[Value]:
     scale = op.Where(op.Equal(span, 0.0), 1.0, op.Div(span, 255.0))
     zero_point = op.Cast(op.Round(op.Clip(op.Div(op.Neg(low), scale), 0.0, 255.0)), to=UINT8)
     return [op.QuantizeLinear(x, scale, zero_point), scale, zero_point]
+
+
+def shift_by_arithmetic(context: Context, node: ir.Node) -> Value:
+    """BitShift as an exact Mul or Div. No integer here has more than 32 bits."""
+    op, (x, amounts) = context.op, operands(node)
+    dtype = op.dtype(x)
+    powers = op.const([1 << i for i in range(min(dtype.bitwidth, 32))], dtype)
+    factors = op.Gather(powers, op.Cast(amounts, to=INT32))
+    return op.emit("Mul" if attribute(node, "direction") == "LEFT" else "Div", x, factors)

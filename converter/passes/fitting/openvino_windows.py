@@ -14,6 +14,7 @@ from nnconv.converter.passes.matching import (
     dims,
     ints,
     producer,
+    same_shape,
     small_constant,
     static_shape,
 )
@@ -123,6 +124,8 @@ def align_regions_as_given(context: Context, node: ir.Node) -> list[Value] | Non
 
 
 def resize_as_given(context: Context, node: ir.Node) -> Value | None:
+    if same_shape(operands(node)[0], node.outputs[0]) and not resampling.crops(node):
+        return None
     is_right = not _has_unread_option(node) and all(
         _is_axis_right(node, axis, place) for axis, place in resampling.resized_axes(node).items()
     )
@@ -151,6 +154,8 @@ def _is_axis_right(node: ir.Node, axis: int, place: int) -> bool:
     if is_fixed and before == after:  # which is not resampled, whatever its scale
         return False
     kind = resampling.transformation(node)
+    if not is_fixed and scale and 1 < scale < 1.5:  # which leaves a short axis at its size
+        return False
     if attribute(node, "mode", "nearest") != "nearest" or len(node.inputs) < 3:
         return True
     if not attribute(node, "nearest_mode", "round").startswith("round"):

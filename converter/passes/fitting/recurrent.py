@@ -105,8 +105,9 @@ def _step(op: Emitter, node: ir.Node, cell: Cell) -> _Step:
         following = cell(op.cast(op.Gather(x, position), FLOAT32), *states)
         if ends is None:
             return following[0], following
-        keep = partial(op.Where, op.Less(position, ends))
-        return keep(following[0], 0.0), list(map(keep, following, states))
+        is_running = op.Less(position, ends)
+        kept = [op.Where(is_running, *pair) for pair in zip(following, states, strict=True)]
+        return op.Mul(kept[0], op.Cast(is_running, to=FLOAT32)), kept
 
     return step
 

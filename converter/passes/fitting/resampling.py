@@ -49,7 +49,7 @@ def resized_axes(node: ir.Node) -> dict[int, int]:
             is_kept = scales[i] == 1
         else:
             is_kept = after is not None and before[axis] is not None and before[axis] == after[axis]
-        if not is_kept or _crops(node) or keeps_aspect_ratio(node):
+        if not is_kept or crops(node) or keeps_aspect_ratio(node):
             places[axis % len(before)] = i
     return places
 
@@ -80,7 +80,7 @@ def resize_by_gathering(context: Context, node: ir.Node) -> Value:
             weights = op.Unsqueeze(weights, [i + 1 for i in trailing]) if trailing else weights
             terms = op.Mul(_gather(op, x, axis, taps), weights)
             x = op.ReduceSum(terms, [axis.position + 1], keepdims=0)
-        if _crops(node):
+        if crops(node):
             beyond = op.Or(op.Less(at, 0.0), op.Greater(at, op.Sub(axis.before, 1.0)))
             outside.append(op.Unsqueeze(beyond, trailing) if trailing else beyond)
     for beyond in outside:
@@ -88,7 +88,7 @@ def resize_by_gathering(context: Context, node: ir.Node) -> Value:
     return op.cast(x, op.dtype(source))
 
 
-def _crops(node: ir.Node) -> bool:
+def crops(node: ir.Node) -> bool:
     return transformation(node) == "tf_crop_and_resize"
 
 
@@ -113,7 +113,7 @@ def _axes(op: Emitter, node: ir.Node) -> list[_Axis]:
         else:
             after = entry(sizes, i)
             scale = op.Div(after, before)
-        region = tuple(entry(node.inputs[1], k) for k in (i, count + i) if _crops(node))
+        region = tuple(entry(node.inputs[1], k) for k in (i, count + i) if crops(node))
         axes.append(_Axis(position, before, after, scale, region))
     if not keeps_aspect_ratio(node):
         return axes

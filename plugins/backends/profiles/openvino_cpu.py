@@ -213,6 +213,7 @@ PROFILE = Profile(
         Workaround(
             "Where", (*_AS_INT32, UINT32), openvino_faults.select_by_arithmetic, _THROUGH_FLOAT
         ),
+        Workaround("BitShift", INTEGERS, openvino_kernels.shift_by_arithmetic, _THROUGH_FLOAT),
         Workaround("Pow", INTEGERS, integers.power_by_squaring, _THROUGH_FLOAT),
         Workaround("ReduceSum", INTEGERS, integers.sum_by_scanning, _THROUGH_FLOAT),
         Workaround(
