@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import onnx_ir as ir
 
 from nnconv.converter.declared_shapes import only_inferred_shapes
-from nnconv.converter.errors import InputError, UnsupportedError
+from nnconv.converter.errors import InputError, UnsupportedError, quoted
 from nnconv.converter.graph import Graph
 from nnconv.converter.lowering import lower
 from nnconv.converter.passes.fitting.driver import place_of
@@ -48,9 +48,13 @@ def convert_graph(
     """Lower `source` and run the passes. An ONNX model is used up."""
     chosen = passes_for(target, settings) if passes is None else passes
     if isinstance(source, Graph):
-        op = lower(source, working_opset(settings.opset))
+        op = lower(source, working_opset(settings.opset), defaults=target.optional_inputs)
         strict = source.contract == "webnn" and not settings.fast_math
-        return _run(chosen, Context(op, target, strict, tuned or {}))
+        context = Context(op, target, strict, tuned or {})
+        if source.defaults and not target.optional_inputs:
+            names = ", ".join(map(quoted, source.defaults))
+            context.note(f"{target.name} has no optional inputs: start {names} at zeros")
+        return _run(chosen, context)
     own = source.opset_imports.setdefault("", DEFAULT_OPSET)
     was_disputed = has_disputed_sizes(source)
     with only_inferred_shapes(source):

@@ -19,7 +19,7 @@ from nnconv.converter.graph import operator_place
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
 from nnconv.converter.passes.fitting.interface import check_interface
 from nnconv.converter.passes.fitting.nodes import data_type_of
-from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET, rehearse
+from nnconv.converter.passes.fitting.old_opsets import apply_rule
 from nnconv.converter.passes.fitting.profile import Profile
 from nnconv.converter.passes.fitting.ranks import RESHAPES, lower_rank, rank_of
 from nnconv.converter.passes.fitting.retyping import retype
@@ -83,11 +83,11 @@ class _Fitting:
         for rule in self._rules(node, bool(too_deep), bool(lacking)):
             if (step := (rule, node.op_type)) in used:
                 continue
-            can_write = op.opset >= OLDEST_REWRITTEN_OPSET or rule == self._retype
             try:
-                result = (
-                    rule(self._context, node) if can_write else rehearse(rule, self._context, node)
-                )
+                if rule == self._retype:  # which writes any opset
+                    result = rule(self._context, node)
+                else:
+                    result = apply_rule(rule, self._context, node)
             except UnsupportedError as error:
                 self._misfits.append((node, error.cause))
                 return

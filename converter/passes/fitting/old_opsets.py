@@ -1,5 +1,6 @@
 """Finds out whether a model has to leave its old opset for a rule's sake."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -34,8 +35,10 @@ class _Rehearsal(Emitter):
         raise OpsetTooOld(self._node)
 
 
-def rehearse(rule: Rule, context: Context, node: ir.Node) -> ir.Value | None:
-    """Raises OpsetTooOld unless the rule leaves the node alone."""
+def apply_rule(rule: Rule, context: Context, node: ir.Node) -> ir.Value | Sequence[ir.Value] | None:
+    """The rule's result. In an old model, raises OpsetTooOld unless it leaves the node alone."""
+    if context.op.opset >= OLDEST_REWRITTEN_OPSET:
+        return rule(context, node)
     if rule(replace(context, op=_Rehearsal(context.op.model, node)), node) is not None:
         raise OpsetTooOld(node)
     return None

@@ -165,7 +165,7 @@ PROFILE = Profile(
             "QuantizeLinear",
             FLOATS,
             quantization.quantize,
-            "ties and negative scales round wrongly, and 4-bit results are refused after some operators",
+            "ties and negative scales round wrongly, and 4-bit results can be refused",
         ),
         Workaround(
             "DequantizeLinear",
@@ -235,4 +235,5 @@ TARGET = Target(
     "openvino:cpu",
     [QUANTIZE_IN_FLOAT, exact_tails("BatchNormalization", "Gelu", "Softplus"), fit(PROFILE)],
     forms.OPENVINO_CPU,
+    optional_inputs=False,
 )

@@ -30,5 +30,7 @@ PROFILE = Profile(
 )
 
 TARGET = Target(
-    "openvino:gpu", [QUANTIZE_IN_FLOAT, exact_tails("BatchNormalization"), fit(PROFILE)]
+    "openvino:gpu",
+    [QUANTIZE_IN_FLOAT, exact_tails("BatchNormalization"), fit(PROFILE)],
+    optional_inputs=False,
 )

@@ -111,4 +111,6 @@ PROFILE = Profile(
     ],
 )
 
-TARGET = Target("openvino:npu", [fit(PROFILE), empty.REFUSE_EMPTY], static_shapes=True)
+TARGET = Target(
+    "openvino:npu", [fit(PROFILE), empty.REFUSE_EMPTY], static_shapes=True, optional_inputs=False
+)
