@@ -16,7 +16,9 @@ _SPELLINGS = {
     "inputs.npz": r"inputs?\.npz",
     "expected.npz": r"expected([-_ ]?outputs?)?\.npz",
 }
-_LIKE_DATA = r".*(input|output|expect|golden).*\.npz|(inputs?|outputs?|expected)(_?\d+)?\.npy"
+_LIKE_DATA = (
+    r".*(input|output|expect|golden|test_data).*\.npz|(inputs?|outputs?|expected)(_?\d+)?\.npy"
+)
 
 
 def may_have_data(folder: Path) -> bool:

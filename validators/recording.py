@@ -17,9 +17,10 @@ from nnconv.converter.frontends.webnn_json_writer import Fixture
 from nnconv.converter.graph import Graph
 from nnconv.converter.saving import stage
 from nnconv.converter.source import Example
-from nnconv.validators.budgets import tolerances_for
+from nnconv.validators.budgets import MODEL_RULE, tolerances_for
 from nnconv.validators.data_files import archive_paths, read_archive
-from nnconv.validators.examples import Trial, pinned_to
+from nnconv.validators.examples import pinned_to
+from nnconv.validators.trial import Trial
 
 
 def as_example(trial: Trial) -> Example:
@@ -27,6 +28,8 @@ def as_example(trial: Trial) -> Example:
     seeded = "seeded" in trial.labels
     each, _ = tolerances_for(trial.model, trial.expected, trial.tolerance, seeded=seeded)
     widest = max(each.values(), key=lambda tolerance: (tolerance.relative, tolerance.value))
+    if widest.metric == "MODEL":  # or one float16 output would loosen the others
+        widest = trial.tolerance or MODEL_RULE
     return Example(trial.inputs, trial.expected, widest)
 
 

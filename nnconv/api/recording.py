@@ -1,11 +1,12 @@
 """`nnconv record`."""
 
 import shutil
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nnconv.converter.errors import InputError, require
+from nnconv.converter.errors import InputError, quoted, require
 from nnconv.converter.files import AnyPath, Staging, refuse_overwriting, reported_as_unwritable
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import MODEL_NAMES
@@ -17,7 +18,7 @@ from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.cases import DataCase
 from nnconv.validators.data_cases import data_cases, placed
 from nnconv.validators.data_files import archive_paths, model_with_data
-from nnconv.validators.examples import complete, complete_inputs
+from nnconv.validators.examples import complete
 from nnconv.validators.recording import as_example, as_fixture, stage_data, write_onnx_fixture
 
 
@@ -76,12 +77,12 @@ def _without_neighbours(source: Path) -> Path:
 
 def _record(case: DataCase, settings: Settings, seed: int) -> tuple[Model, Example]:
     model, given = case.build(), case.example()
-    inputs = complete_inputs(model, given.inputs, seed)
-    is_seeded = not inputs.keys() <= given.inputs.keys()
-    # A tolerance that came with expected values was chosen for their inputs.
-    tolerance = None if is_seeded and given.expected else given.tolerance
-    trial = complete(model, Example(inputs, {}, tolerance), settings)
-    return model, as_example(replace(trial, labels=("seeded",)) if is_seeded else trial)
+    trial = complete(model, replace(given, expected={}), settings, seed)
+    if "seeded" in trial.labels and given.expected:  # their tolerance was chosen for other inputs
+        trial = replace(trial, tolerance=None)
+    if trial.remark:
+        warnings.warn(f"{quoted(case.name)}: {trial.remark}", stacklevel=1)
+    return model, as_example(trial)
 
 
 def _write_with_copies(

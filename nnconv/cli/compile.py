@@ -58,5 +58,7 @@ def command(
         common.diagnostic("checked", f"loaded back and run on {where}: {compiled.check.status}")
         for label in compiled.check.labels:
             common.diagnostic("note", LABELS[label])
+        if compiled.check.message:
+            common.diagnostic("note", compiled.check.message)
     else:
         common.diagnostic("note", f"compiled by {where}; it has not been run")

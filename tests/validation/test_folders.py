@@ -54,6 +54,7 @@ def test_other_spellings_are_used_and_not_counted_as_ignored(tmp_path, model, na
     [
         (["sample.npz"], '"sample.npz" would be passed over'),
         (["test_in.npz", "golden.npz"], '"golden.npz" would be passed over'),
+        (["test_data_0.npz"], '"test_data_0.npz" would be passed over'),
         (["input_0.npy"], '"input_0.npy" would be passed over'),
         (["inputs.npz", "input.npz"], "both input.npz and inputs.npz"),
     ],
@@ -63,6 +64,17 @@ def test_data_that_cannot_be_used_is_bad_input(tmp_path, model, names, said):
     write_data(tmp_path, names=names)
     report = validate(tmp_path)
     assert (report.exit_status, said in report.results[0].message) == (2, True)
+
+
+def test_a_misnamed_file_in_a_data_set_is_bad_input(tmp_path):
+    write_model(tmp_path / "model.onnx")
+    (data_set := tmp_path / "Test_Data_Set_0").mkdir()
+    for name in ("Input_0.PB", "output0.pb"):
+        (data_set / name).write_bytes(onnx.numpy_helper.from_array(X).SerializeToString())
+    assert "output0.pb would be passed over" in validate(tmp_path).results[0].message
+    (data_set / "output0.pb").rename(data_set / "output_0.pb")
+    report = validate(tmp_path)
+    assert (statuses(report), report.ignored) == (["fail"], [])
 
 
 def test_an_archive_about_something_else_is_left_alone(tmp_path):

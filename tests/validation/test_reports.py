@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from html import unescape
 from html.parser import HTMLParser
+from importlib import import_module
 from xml.etree import ElementTree
 
 import jsonschema
@@ -114,3 +115,11 @@ def test_the_filters_work_in_a_browser(tmp_path):
     title, *counts = json.loads(unescape(dom.split("SEEN")[1]))
     assert title.startswith("nnconv: FAILED")
     assert counts == [4, 2, 1, 3, 1, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("kind", ["terminal", "markdown", "html", "junit", "timings"])
+def test_a_pass_names_the_outputs_that_it_left_unchecked(kind):
+    partial = result(labels=("not-compared", "tuned"), message="nothing gives the output mask")
+    text = import_module(f"nnconv.validators.reports.{kind}").render(report(partial))
+    assert "nothing gives the output mask" in text
+    assert ("tuned" if kind == "junit" else "tuning file") in text

@@ -24,7 +24,7 @@ from nnconv.converter.tolerance import Tolerance
 from nnconv.validators import data_files
 from nnconv.validators.cases import DataCase
 
-_Bound: TypeAlias = Annotated[float, msgspec.Meta(ge=0)]
+_Bound: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 
 
 class _OnnxTolerance(msgspec.Struct):
@@ -154,6 +154,11 @@ def _from_data_set(model: Path, data_set: str, reading: Reading) -> Example:
     graph = loading.parse_model(Document(model).data).graph
     constants = {tensor.name for tensor in graph.initializer}
     inputs = sorted(graph.input, key=lambda x: x.name in constants)
+    for stray in data_files.matching(
+        model.parent / data_set, r"(?!(in|out)put_\d+\.pb$).*\.(pb|np[yz])"
+    ):
+        hint = "name the files input_0.pb, output_0.pb and so on"
+        raise InputError(f"{data_set}/{stray.name} would be passed over", hint)
     given = _tensors(model, data_set, "input", inputs, reading)
     expected = _tensors(model, data_set, "output", graph.output, reading)
     if missing := [x.name for x in inputs if x.name not in constants and x.name not in given]:

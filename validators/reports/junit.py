@@ -44,6 +44,8 @@ def _add_case(suite: Element, result: Result, occurrence: int) -> None:
         lines = summary.details(result)
         message = ": ".join([summary.verdict(result), *lines[:1]])
         SubElement(case, kind, message=message, type=result.status).text = "\n".join(lines)
+    elif summary.is_partly_checked(result):
+        SubElement(case, "system-out").text = "\n".join(summary.details(result))
 
 
 def _outcome(result: Result) -> str | None:

@@ -19,6 +19,7 @@ def render(report: Report) -> str:
         _notes(report),
         *_listing("Failures", report.failures),
         *_listing("Known failures that now pass", fixed),
+        *_listing("Outputs left unchecked", [*filter(summary.is_partly_checked, report.results)]),
         ["<details><summary>Results by file</summary>"],
         _table(["File", *(_text(summary.heading(x)) for x in report.devices)], _files(report)),
         ["</details>"],

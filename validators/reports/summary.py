@@ -75,6 +75,11 @@ def details(result: Result) -> list[str]:
     return [printable(line) for line in lines]
 
 
+def is_partly_checked(result: Result) -> bool:
+    """Such a pass is listed, as failures are, with the outputs that it left out."""
+    return not result.fails and "not-compared" in result.labels
+
+
 def times(result: Result) -> str:
     """`compile 0.5 ms, first run 0.04 ms, median ...`, then the labels."""
     parts = [f"{name} {milliseconds(value)}" for name, value in _times(result).items()]

@@ -98,7 +98,7 @@ def _mean_speed_up(results: Sequence[Result]) -> float | None:
 def _remarks(results: Sequence[Result]) -> Iterator[str]:
     for result in results:
         place = printable(f"{result.file}: {result.case}")
-        if result.fails:
+        if result.fails or summary.is_partly_checked(result):
             yield f"{result.status.upper()} {place}"
             yield from (f"    {line}" for line in summary.details(result))
         elif result.literal and not result.literal.latency_ms:
