@@ -11,7 +11,7 @@ from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.source import Reading
 from nnconv.validators.onnx_reference import evaluate_onnx
-from tests.differential import onnx_quantized
+from tests.differential import onnx_quantized, onnx_transformers  # noqa: F401  (add to PATTERNS)
 from tests.differential.checking import Checker, Outcome
 from tests.differential.onnx_drawing import InvalidNodeError, OnnxDrawing, evaluate
 from tests.differential.onnx_patterns import PATTERNS
@@ -37,7 +37,7 @@ _SUMS = frozenset(
     InstanceNormalization LayerNormalization MatMul Resize RoiAlign""".split()  # noqa: SIM905
 )
 """Their terms may cancel."""
-_NOISE = {np.dtype(np.float32): 1e-5, np.dtype(np.float16): 2e-3}
+_NOISE = {np.dtype(np.float64): 1e-5, np.dtype(np.float32): 1e-5, np.dtype(np.float16): 2e-3}
 _NOISY_RUNS = 24
 _MARGIN = 3
 

@@ -17,7 +17,7 @@ from tests.differential.programs import Program, Step, Tensor
 
 OPSETS = (7, 9, 10, 11, 11, 12, 13, 13, 14, 15, 16, 17, 17, 17, 18, 18, 19, 20, 21, 21, 22, 23)
 _MOST_ELEMENTS = 8192
-_LARGEST_FLOAT = {FLOAT16: 1e3, FLOAT32: 1e10}
+_LARGEST_FLOAT = {FLOAT16: 1e3, FLOAT32: 1e10, DataType.DOUBLE: 1e10}
 
 
 class InvalidNodeError(Exception):
@@ -113,7 +113,9 @@ class OnnxDrawing(Drawing):
     def __init__(self, random, arithmetic):
         super().__init__(random, arithmetic)
         self.awkward = False
-        self.float_type = FLOAT16 if self.chance(0.08) else FLOAT32
+        self.oddity = self.pick(0.03, 0.12, 0.2)
+        """How often a choice departs from the usual. A long pattern is fused only if few do."""
+        self.float_type = self.mostly(FLOAT32, FLOAT16, FLOAT16, DataType.DOUBLE)
         if self.sizes and self.chance(0.3):
             self.sizes["n1"] = 1
         self.opset = self.pick(*OPSETS)
@@ -164,6 +166,11 @@ class OnnxDrawing(Drawing):
             return x
         return self.const(x, INT64 if isinstance(x, list) else dtype)
 
+    def new(self, dtype, shape, constant=0.7, data=None):
+        if data is None and dtype == DataType.DOUBLE:
+            data = self.numbers.normal(0, 1, shape)
+        return super().new(dtype, shape, constant, data)
+
     def const(self, data, dtype):
         return self.new(dtype, np.shape(data), 1, data)
 
@@ -191,7 +198,7 @@ class OnnxDrawing(Drawing):
 
     def number(self, dtype, value):
         """A constant of one element, which may have axes."""
-        return self.new(dtype, (1,) * self.pick(0, 0, 0, 0, 0, 0, 1, 1, 2, 4), 0.97, value)
+        return self.new(dtype, (1,) * self.mostly(0, 1, 1, 2, 4), 0.98, value)
 
     def axis(self, rank):
         """An axis, counted from either end where the opset allows."""
@@ -201,10 +208,10 @@ class OnnxDrawing(Drawing):
         return [axis - rank * (self.opset >= 11 and self.chance(0.3)) for axis in axes]
 
     def either_way(self, operator, a, b):
-        return self.node(operator, *self.pick((a, b), (a, b), (b, a)))
+        return self.node(operator, *self.mostly((a, b), (b, a)))
 
     def mostly(self, usual, *others):
-        return self.pick(*others) if self.chance(0.12) else usual
+        return self.pick(*others) if self.chance(self.oddity) else usual
 
 
 def _is_useful(x):

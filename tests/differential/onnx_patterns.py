@@ -1,8 +1,7 @@
 """The runs of nodes that runtimes fuse, and near misses that they must leave alone."""
 
 import math
-
-import numpy as np
+from itertools import pairwise
 
 from nnconv.converter.datatypes import FLOAT16, INT32, INT64
 from tests.differential import onnx_layer_recipes as layers
@@ -27,7 +26,7 @@ def scaled(d, x):
 
 
 def biased(d, x, operator="Add"):
-    shape = d.pick(x.shape[-1:], x.shape[-1:], d.shrunk(x.shape))
+    shape = d.mostly(x.shape[-1:], d.shrunk(x.shape))
     return d.either_way(
         operator, x, d.weights(x.dtype, d.mostly(shape, (1, *shape), (2, *x.shape)))
     )
@@ -63,22 +62,6 @@ def residual_norm(d):
         y = biased(d, y) if d.chance(0.5) else y
         y = d.either_way("Add", y, d.pick(x, x, d.like(x.dtype, d.shrunk(x.shape), 0.3)))
     return norm(d, y)
-
-
-@pattern
-def embedding_norm(d):
-    batch, length, width = d.between(1, 3), d.between(2, 5), d.pick(4, 8)
-
-    def embedded(ids, constant):
-        table = d.weights(d.float_type, (6, width), 1)
-        return d.Gather(table, d.new(INT64, ids.shape, constant, ids))
-
-    def words():
-        return embedded(d.numbers.integers(d.mostly(0, -6), 6, (batch, length)), 0)
-
-    positions = np.tile(np.arange(length) + d.mostly(0, 1), (d.pick(1, batch), 1))
-    y = d.Add(words(), embedded(positions, 0.9))
-    return norm(d, d.Add(y, words()) if d.chance(0.6) else y)
 
 
 def transposed(d, x):
@@ -163,40 +146,15 @@ def gelu(d):
     else:
         cubic = d.either_way("Add", x, d.either_way("Mul", d.Pow(x, 3), near(0.044715)))
         gate = d.Tanh(d.either_way("Mul", cubic, near(math.sqrt(2 / math.pi))))
-    a, b, c = d.random.sample([x, d.either_way("Add", gate, near(1)), near(0.5)], 3)
-    return d.either_way("Mul", d.Mul(a, b), c)
-
-
-@pattern
-def attention(d):
-    x = d.floats(3)
-    x = norm(d, x) if d.chance(0.3) else x
-    if x.rank != 3:
-        return x
-    batch, length, width = x.shape
-    heads = d.divisor(width)
-
-    def projected(order):
-        y = d.Add(d.MatMul(x, d.weights(x.dtype, (width, width), 1)), d.weights(x.dtype, (width,)))
-        return d.Transpose(d.Reshape(y, [0, 0, heads, width // heads]), perm=order)
-
-    scores = d.MatMul(projected([0, 2, 1, 3]), projected([0, 2, 3, 1]))
-    scores = d.Div(scores, d.mostly(math.sqrt(width // heads), 3.0))
-    if d.chance(0.5):
-        kept = d.new(INT64, (batch, length), 0, np.arange(batch * length) % length < 2)
-        kept = d.Cast(d.Unsqueeze(d.Unsqueeze(kept, axes=[1]), axes=[2]), to=int(x.dtype))
-        scores = d.Add(scores, d.Mul(d.Sub(1.0, kept), d.mostly(-1e4, -2.0)))
-    elif d.chance(0.5):
-        scores = d.Where(d.const(np.tri(length), plain.BOOL), scores, -1e3)
-    mixed = d.MatMul(d.Softmax(scores, axis=d.mostly(3, 2)), projected([0, 2, 1, 3]))
-    y = d.Reshape(d.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, width])
-    return norm(d, d.Add(x, biased(d, d.MatMul(y, d.weights(x.dtype, (width, width), 1)))))
+    gate, half = d.either_way("Add", gate, near(1)), near(0.5)
+    a, b, c = d.pick((x, half, gate), (x, gate, half), (gate, half, x))
+    return d.either_way("Mul", d.either_way("Mul", a, b), c)
 
 
 @pattern
 def small_rewrites(d):
     x = d.floats(*plain.WITH_AXES)
-    match d.between(0, 5):
+    match d.between(0, 8):
         case 0:
             return activation(d, activation(d, x))
         case 1:
@@ -213,6 +171,18 @@ def small_rewrites(d):
         case 4:
             narrow = d.Cast(plain.transpose(d, "Transpose", x), to=int(d.pick(FLOAT16, INT32)))
             return layers.matmul(d, "MatMul", d.Cast(narrow, to=int(x.dtype)))
+        case 5:
+            same = d.pick(d.Identity, d.Dropout, lambda y: d.Cast(y, to=int(y.dtype)))
+            return d.either_way("Mul", d.Div(1.0, same(d.number(x.dtype, 1))), same(x))
+        case 6:
+            parts = [d.weights(x.dtype, (size,), 0.5) for size in (2, 3, 2)]
+            whole, cuts = d.Concat(*parts, axis=0), [0, d.mostly(2, 3), 5, d.pick(7, 2**63 - 1)]
+            pieces = [d.Slice(whole, starts=[a], ends=[b], axes=[0]) for a, b in pairwise(cuts)]
+            return [d.Add(d.weights(x.dtype, (2, *y.shape), 0), y) for y in pieces][-1]
+        case 7:
+            rows = d.Reshape(x, [math.prod(x.shape[:-1]), x.shape[-1]])
+            y = plain.reshape(d, "Reshape", d.Reshape(d.Relu(rows), [*x.shape]))
+            return plain.reshape(d, "Reshape", y)
     y = plain.transpose(d, "Transpose", x)
     operator = d.pick(*sorted(plain.RECIPES))
     y = plain.RECIPES[operator](d, operator)

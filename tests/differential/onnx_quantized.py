@@ -1,6 +1,7 @@
 """Quantized models as ONNX Runtime's tools write them: QDQ, integer operators, and dynamic."""
 
 import numpy as np
+from onnx_ir import DataType
 
 from nnconv.converter.datatypes import FLOAT32, INT8, INT32, UINT8
 from tests.differential import onnx_layer_recipes as layers
@@ -12,12 +13,13 @@ def parameters(d, x, dtype, axis=None, symmetric=False):
     """A scale and a zero point that spread `x` over all of the type's levels."""
     others = None if axis is None else tuple(n for n in range(x.rank) if n != axis)
     low, high = x.data.min(others, initial=0), x.data.max(others, initial=0.01)
+    half = 2 ** (dtype.bitwidth - 1)
     if symmetric:
-        scale = np.maximum(-low, high) / 127
-        zero = np.full(np.shape(scale), 128 * (dtype == UINT8))
+        scale = np.maximum(-low, high) / (half - 1)
+        zero = np.full(np.shape(scale), 0 if dtype.is_signed() else half)
     else:
-        scale = (high - low) / 255
-        zero = np.round(-low / scale) - 128 * (dtype == INT8)
+        scale = (high - low) / np.float32(2 * half - 1)
+        zero = np.round(-low / scale) - half * dtype.is_signed()
     return d.const(scale * d.mostly(1, 0.6), FLOAT32), d.const(zero, dtype)
 
 
@@ -40,11 +42,17 @@ def quantized_weights(d, x, axis):
 @pattern
 def qdq(d):
     dtype, scales = d.pick(UINT8, UINT8, INT8), []
+    if d.opset >= 21:
+        dtype = d.mostly(dtype, DataType.UINT16, DataType.INT16)
 
     def rounded(x):
-        levels, scale, zero = quantized(d, x, d.mostly(dtype, dtype, INT8, UINT8))
-        scales[:] = [scale.data]
-        return d.DequantizeLinear(levels, scale, zero)
+        axis = d.between(0, x.rank - 1) if d.opset >= 13 and x.rank and d.chance(0.04) else None
+        own = d.mostly(dtype, dtype, INT8, UINT8)
+        levels, scale, zero = quantized(d, x, own, axis, symmetric=d.chance(0.2))
+        scales[:] = [scale.data.max()]
+        return d.DequantizeLinear(
+            levels, scale, zero if zero.data.any() else d.mostly(zero, None), axis=axis
+        )
 
     def stored(x, axis):
         if d.chance(0.1):
@@ -73,6 +81,7 @@ def qdq(d):
         choices = [
             *(joined, joined, lambda x: layers.matmul(d, "MatMul", x, stored)),
             *(lambda x: activation(d, x), lambda x: d.Softmax(x, axis=d.axis(x.rank))),
+            lambda x: plain.RECIPES[(name := d.pick(*sorted(plain.RECIPES)))](d, name),
             lambda x: d.pick(plain.transpose, plain.reshape, plain.slices, plain.pad)(d, None, x),
         ]
         if x.rank == 2:
@@ -83,7 +92,7 @@ def qdq(d):
             choices += [lambda x: layers.resize(d, "Resize", x)]
         x = d.pick(*choices)(x)
         x = activation(d, x) if d.chance(0.25) else x
-        if not x.rank or d.chance(0.15):
+        if not x.rank or x.dtype != FLOAT32 or d.chance(0.15):
             return x
         x = rounded(x)
         x = rounded(x) if d.chance(0.1) else x

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nnconv.converter.datatypes import FLOATS
 from nnconv.converter.desc import Desc
 from nnconv.converter.dims import Symbol
 from nnconv.converter.graph import Graph
@@ -34,7 +33,7 @@ class Tensor:
 
     @property
     def is_float(self):
-        return self.dtype in FLOATS
+        return self.dtype.is_floating_point()
 
 
 @dataclass(eq=False)
