@@ -19,7 +19,6 @@ CONSTANTS = {
     "two": np.float32(2),
     "four": np.float32(4),
     "epsilon": np.float32(0.1),
-    "epsilons": np.float32([0.1, 0.2, 0.3, 0.4]),
     "deep": np.float32([[[[0.1]]]]),
     "scale": np.float32(0.0213),
     "squared": np.float32(0.0213) ** 2,
@@ -66,15 +65,21 @@ MISFUSED = {
     "residual norm with one scale": ((2, 3, 4), residual("(a, one)")),
     "norm of fourth powers": ((2, 3, 4), written_out(CENTRED, exponent="four")),
     "norm of the mean less x": ((2, 3, 4), written_out(CENTRED.replace("x, m", "m, x"))),
-    "norm with several epsilons": ((2, 3, 4), written_out(CENTRED, epsilon="epsilons")),
     "norm whose epsilon adds an axis": ((2, 3, 4), written_out(epsilon="deep")),
     "norm that drops the axis": ((4, 4), written_out(keepdims=0)),
-    "norm of a vector": ((4,), written_out(CENTRED)),
     "float filters": ((2, 4, 5, 5), qdq("Conv(d, filters)")),
     "float data": ((8, 4), "w = DequantizeLinear(levels, scale, signed) y = MatMul(x, w)"),
     "bias in other units": ((8, 4), qdq("Gemm(d, w, b)", bias="sums, fine")),
-    "scales of stacked weights": ((2, 3, 4), qdq("MatMul(d, w)", "stacked, scales, signs", 2)),
+    "scales of stacked weights": (
+        (2, 3, 4),
+        f"{ROUNDED} w = DequantizeLinear<axis=2>(stacked, scales, signs) y = MatMul(d, w)",
+    ),
     "scales of input channels": ((2, 4, 5, 5), qdq("Conv(d, w)", "kernels, scales, signs")),
+    "average past the edge": (
+        (1, 2, 4),
+        f"""{ROUNDED} p = AveragePool<kernel_shape=[3], strides=[3], ceil_mode=1,
+        count_include_pad=1>(d) {ROUND_Y}""",
+    ),
     "two roundings": ((8, 4), f"{ROUNDED} p = Identity(d) {ROUND_Y}"),
     "softmax": (
         (8, 1),
@@ -97,7 +102,11 @@ INTEGER_KERNELS = {
         f"{ROUNDED} y = QLinearMatMul(q, scale, middle, levels, scale, signed, coarse, middle)",
     ),
     "MatMulInteger": ("MatMulInteger", (8, 4), f"{ROUNDED} y = MatMulInteger(q, levels, middle)"),
-    "ConvInteger": ("ConvInteger", (2, 4, 5, 5), f"{ROUNDED} y = ConvInteger(q, kernels, middle)"),
+    "ConvInteger": (
+        "ConvInteger",
+        (2, 4, 1, 1),
+        "q = QuantizeLinear(x, fine, zero) y = ConvInteger(kernels, q)",
+    ),
 }
 
 

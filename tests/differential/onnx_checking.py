@@ -5,15 +5,16 @@ from contextlib import suppress
 import numpy as np
 import onnx
 import onnx_ir as ir
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.source import Reading
 from nnconv.validators.onnx_reference import evaluate_onnx
 from tests.differential import onnx_quantized, onnx_transformers  # noqa: F401  (add to PATTERNS)
 from tests.differential.checking import Checker, Outcome
-from tests.differential.onnx_drawing import InvalidNodeError, OnnxDrawing, evaluate
+from tests.differential.onnx_drawing import InvalidNodeError, OnnxDrawing, evaluate, oracle
 from tests.differential.onnx_patterns import PATTERNS
 from tests.differential.onnx_recipes import RECIPES
 
@@ -77,7 +78,14 @@ class OnnxChecker(Checker):
         return program.build()
 
     def _convert(self, source, settings):
-        model = prepare(ir.from_proto(source), Reading(self.plugins.extensions, settings))
+        try:
+            model = prepare(ir.from_proto(source), Reading(self.plugins.extensions, settings))
+        except InputError as error:
+            # Each node ran alone. Together they may fail ONNX's inference, in the oracle too.
+            with suppress(Fail):
+                oracle(source)
+                raise
+            raise UnsupportedError(error.cause) from None
         return convert_graph(model, self.target, settings).model
 
     def _judge(self, program, source, model, inputs, got):

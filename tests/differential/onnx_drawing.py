@@ -94,12 +94,15 @@ def _session(opset, serialized, types):
         for name, dtype in types
     ]
     outputs = list(map(helper.make_empty_tensor_value_info, node.output))
+    return oracle(_model(helper.make_graph([node], "node", inputs, outputs), opset))
+
+
+def oracle(model):
     onnxruntime.set_default_logger_severity(4)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.enable_cpu_mem_arena = False
-    model = _model(helper.make_graph([node], "node", inputs, outputs), opset)
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
     )

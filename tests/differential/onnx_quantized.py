@@ -113,8 +113,11 @@ def integer_kernel(d):
         bias = [d.const(d.numbers.integers(-999, 999, shape[0]), INT32)] * d.pick(0, is_conv)
         operator = "QLinearConv" if is_conv else "QLinearMatMul"
         return d.DequantizeLinear(d.node(operator, *a, *b, *result, *bias, **options), *result)
-    d.DynamicQuantizeLinear(x, count=3)
-    levels, scale, zero = d.program.steps[-1].results
+    if d.chance(0.75):
+        d.DynamicQuantizeLinear(x, count=3)
+        levels, scale, zero = d.program.steps[-1].results
+    else:
+        levels, scale, zero = quantized(d, x, d.pick(UINT8, INT8))
     (b, b_scale, b_zero), _ = quantized_weights(d, weights, 1 if len(shape) == 2 else None)
     b_zero = d.mostly(b_zero, None)
     sums = d.node("ConvInteger" if is_conv else "MatMulInteger", levels, b, zero, b_zero, **options)

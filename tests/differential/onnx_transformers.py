@@ -33,7 +33,7 @@ def embeddings(d, batch, length, width):
 def masked(d, scores):
     batch, length = scores.shape[0], scores.shape[-1]
     if d.chance(0.2):
-        return d.Where(d.const(np.tri(length), BOOL), scores, -1e3)
+        return d.Where(d.const(np.tri(length), BOOL), scores, d.const(-1e3, scores.dtype))
     kept = np.arange(length) < d.numbers.integers(1, length + 1, (batch, 1))
     kept = d.new(INT64, kept.shape, 0, d.pick(kept, kept, kept[:, ::-1]))
     kept = d.Cast(d.Unsqueeze(d.Unsqueeze(kept, axes=[1]), axes=[2]), to=int(scores.dtype))
@@ -43,8 +43,10 @@ def masked(d, scores):
 @pattern
 def encoder_layer(d):
     width = d.pick(4, 8)
-    shape = d.between(1, 3), d.between(2, 5), width
+    shape = d.between(1, 3), d.pick(2, 3, 5), width
     heads = d.divisor(width)
+    if not d.pool and d.chance(0.6):  # with fixed sizes, a product becomes a Gemm first
+        d.sizes = {f"n{size}": size for size in shape[:2]}
 
     def dense(y):
         return biased(d, d.MatMul(y, d.weights(y.dtype, (width, width), 1)))

@@ -28,7 +28,9 @@ def dequantizer_of(x: Value | None) -> ir.Node | None:
 def _product_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     x, weights, *bias = operands(node)
     of_x, of_weights = dequantizer_of(x), dequantizer_of(weights)
-    if of_x and of_weights and _suits_integer_kernel(node, of_x, of_weights):
+    # The optimiser quantizes a float bias with Round, which came with opset 11.
+    lacks_round = context.op.opset < 11 and any(y and not dequantizer_of(y) for y in bias)
+    if of_x and of_weights and not lacks_round and _suits_integer_kernel(node, of_x, of_weights):
         return None
     # Left as they are, these would go to MatMulNBits, which rounds the other operand to 8 bits.
     if node.op_type in ("Gemm", "MatMul") and (stored := _stored_bytes(weights)):
@@ -78,9 +80,14 @@ def _suits_sums(bias: Value, scale: Array) -> bool:
     return np.allclose(own.ravel(), scale, rtol=1e-5, atol=0)
 
 
-def _softmax_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
+def _in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     (x,) = operands(node)
     return again(context.op, node, barrier(context.op, x)) if dequantizer_of(x) else None
+
+
+def _overhanging_pool_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
+    is_miscounted = attribute(node, "ceil_mode") and attribute(node, "count_include_pad")
+    return _in_floats(context, node) if is_miscounted else None
 
 
 def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
@@ -117,8 +124,14 @@ WORKAROUNDS = (
     Workaround(
         "Softmax",
         FLOATS,
-        _softmax_in_floats,
+        _in_floats,
         "the integer kernel rounds 1 / scale down, so 255 levels become 254",
+    ),
+    Workaround(
+        "AveragePool",
+        FLOATS,
+        _overhanging_pool_in_floats,
+        "the integer kernel counts what a ceil_mode window has past the padding",
     ),
     Workaround(
         "QuantizeLinear",

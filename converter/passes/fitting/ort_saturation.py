@@ -36,7 +36,6 @@ from nnconv.converter.passes.matching import (
 _LARGEST_SAFE_WEIGHT = 64
 _OFFSET = 128
 _WEIGHTS_AND_ZERO_POINT = {
-    ("", "ConvInteger"): (1, 3),
     ("", "MatMulInteger"): (1, 3),
     ("", "QLinearConv"): (3, 5),
     ("", "QLinearMatMul"): (3, 5),
@@ -74,6 +73,8 @@ UNSIGNED_WEIGHTS = Pass("unsigned-weights", _make_weights_unsigned)
 
 def _holder_of_weights(product: ir.Node) -> tuple[ir.Node, int, int] | None:
     """The node that reads a product's integer weights, and where it has them and their zero."""
+    if producer(product.outputs[0], "ConvInteger"):  # its kernel has the operands the other way
+        return (product, 0, 2) if operand(product, 1).dtype == UINT8 else None
     if places := _WEIGHTS_AND_ZERO_POINT.get((product.domain, product.op_type)):
         # Signed data has kernels of its own, and none for unsigned weights.
         return None if operand(product, 0).dtype == INT8 else (product, *places)
