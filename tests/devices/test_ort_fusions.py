@@ -80,6 +80,11 @@ MISFUSED = {
         f"""{ROUNDED} p = AveragePool<kernel_shape=[3], strides=[3], ceil_mode=1,
         count_include_pad=1>(d) {ROUND_Y}""",
     ),
+    "float bias at opset 10": (
+        (2, 4, 5, 5),
+        f"{ROUNDED} w = DequantizeLinear(kernels, scale, signed) p = Conv(d, w, row) {ROUND_Y}",
+        10,
+    ),
     "two roundings": ((8, 4), f"{ROUNDED} p = Identity(d) {ROUND_Y}"),
     "softmax": (
         (8, 1),
@@ -110,9 +115,9 @@ INTEGER_KERNELS = {
 }
 
 
-def model_of(shape, nodes):
-    text = f'<ir_version: 8, opset_import: ["": 17]> main (float{list(shape)} x) => (y) {{{nodes}}}'
-    model = onnx.parser.parse_model(text)
+def model_of(shape, nodes, opset):
+    header = f'<ir_version: 8, opset_import: ["": {opset}]>'
+    model = onnx.parser.parse_model(f"{header} main (float{list(shape)} x) => (y) {{{nodes}}}")
     used = {name for node in model.graph.node for name in node.input}
     for name in used & CONSTANTS.keys():
         model.graph.initializer.append(onnx.numpy_helper.from_array(CONSTANTS[name], name))
@@ -121,12 +126,15 @@ def model_of(shape, nodes):
 
 @pytest.fixture
 def checked(plugins, cpu):
-    """Converts a model, and checks its values against ONNX's reference."""
+    """Converts a model, and checks its values against the source's with the optimiser off."""
 
-    def convert(shape, nodes):
-        source, inputs = model_of(shape, nodes), {"x": noise(*shape)}
+    def convert(shape, nodes, opset=17):
+        source, inputs = model_of(shape, nodes, opset), {"x": noise(*shape)}
+        if {"ConvInteger", "MatMulInteger", "QLinearMatMul"} & {*operators(source)}:
+            expected = evaluate_onnx(ir.from_proto(source), inputs)  # the runtime may saturate
+        else:
+            expected = cpu.load(source.SerializeToString(), optimize=False).run(inputs)
         model = fitted(source, target_for("ort:cpu", plugins.backends))
-        expected = evaluate_onnx(ir.from_proto(model_of(shape, nodes)), inputs)
         assert_same(run(cpu, model, inputs), expected.values(), 1e-5)
         return model
 

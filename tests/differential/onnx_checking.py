@@ -134,9 +134,9 @@ def _noisy_run(program, random):
     def disturbed(x, floor):
         if x.dtype not in _NOISE:
             return x
-        size = np.abs(x.astype(float))
-        noise = _NOISE[x.dtype] * random.uniform(-1, 1, x.shape) * (size + floor)
-        return np.asarray(x + noise, x.dtype)
+        reach = _NOISE[x.dtype] * (np.abs(x.astype(float)) + floor)
+        reach += np.finfo(x.dtype).smallest_subnormal
+        return np.asarray(x + reach * random.uniform(-1, 1, x.shape), x.dtype)
 
     values = {}
     for step in program.steps:

@@ -1,5 +1,7 @@
 """Keeps ONNX Runtime from fusing QDQ groups into kernels that compute otherwise. Seen in 1.32."""
 
+from functools import partial
+
 import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
@@ -9,8 +11,10 @@ from nnconv.converter.passes.fitting import quantization
 from nnconv.converter.passes.fitting.nodes import again, operands
 from nnconv.converter.passes.fitting.ort_barriers import barrier, source_of
 from nnconv.converter.passes.fitting.profile import Workaround
-from nnconv.converter.passes.framework import Context, attribute, constant_of
+from nnconv.converter.passes.framework import Context, Pass, attribute, constant_of, rewrite
 from nnconv.converter.passes.matching import (
+    dims,
+    either_way,
     is_constant,
     operand,
     optional_operand,
@@ -18,6 +22,8 @@ from nnconv.converter.passes.matching import (
     rank,
     sole_user,
 )
+
+_PRODUCTS = "Conv ConvTranspose Gemm MatMul"
 
 
 def dequantizer_of(x: Value | None) -> ir.Node | None:
@@ -28,9 +34,7 @@ def dequantizer_of(x: Value | None) -> ir.Node | None:
 def _product_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     x, weights, *bias = operands(node)
     of_x, of_weights = dequantizer_of(x), dequantizer_of(weights)
-    # The optimiser quantizes a float bias with Round, which came with opset 11.
-    lacks_round = context.op.opset < 11 and any(y and not dequantizer_of(y) for y in bias)
-    if of_x and of_weights and not lacks_round and _suits_integer_kernel(node, of_x, of_weights):
+    if of_x and of_weights and _suits_integer_kernel(node, of_x, of_weights):
         return None
     # Left as they are, these would go to MatMulNBits, which rounds the other operand to 8 bits.
     if node.op_type in ("Gemm", "MatMul") and (stored := _stored_bytes(weights)):
@@ -106,16 +110,40 @@ def _are_equal(a: Value | None, b: Value | None) -> bool:
 
 
 def _sums_apart(context: Context, node: ir.Node) -> Value | None:
-    """Hides the Cast of a MatMulInteger from the scales and the bias that follow."""
-    product = producer(node.inputs[0], "MatMulInteger")
-    if product is None or not sole_user(node.outputs[0], "Mul") or rank(product.inputs[1]) != 1:
+    """Hides the Cast of a MatMulInteger from scales or a bias that are not one for each column."""
+    product, sums = producer(node.inputs[0], "MatMulInteger"), node.outputs[0]
+    if product is None or (scaling := sole_user(sums, "Mul")) is None:
+        return None
+    sizes = dims(product.inputs[1]) or ()
+    scales = next((producer(y, "Mul") for x, y in either_way(scaling) if x is sums), None)
+    scaled = scaling.outputs[0]
+    biases = [y for x, y in either_way(sole_user(scaled, "Add")) if x is scaled and is_constant(y)]
+    if scales is None or (
+        len(sizes) == 2
+        and all(dims(y) in ((), (1,), sizes[1:], None) for y in scales.inputs)
+        and all(dims(y) == sizes[1:] for y in biases)
+    ):
         return None
     return barrier(context.op, *again(context.op, node, *node.inputs))
 
 
+def _float_bias_apart(context: Context, node: ir.Node) -> list[Value] | None:
+    x, *others = operands(node)
+    bias = optional_operand(node, 2)
+    if context.op.opset >= 11 or not dequantizer_of(x) or not bias or dequantizer_of(bias):
+        return None
+    return again(context.op, node, barrier(context.op, x), *others)
+
+
+BIAS_BEFORE_ROUND = Pass(
+    "bias-before-round",
+    partial(rewrite, rules=dict.fromkeys(_PRODUCTS.split(), _float_bias_apart)),
+)
+"""The optimiser quantizes a float bias with Round, even at opset 10, which has none."""
+
 WORKAROUNDS = (
     Workaround(
-        "Conv ConvTranspose Gemm MatMul",
+        _PRODUCTS,
         FLOATS,
         _product_in_floats,
         "beside a quantized operand, the optimiser quantizes a float one, "
@@ -143,6 +171,6 @@ WORKAROUNDS = (
         "Cast",
         [INT32],
         _sums_apart,
-        "the optimiser fuses a bias into MatMulInteger with a vector, whose kernel refuses it",
+        "the optimiser fuses MatMulInteger with scales and a bias of any shape",
     ),
 )

@@ -1,5 +1,7 @@
 """QuantizeLinear and DequantizeLinear as float32 arithmetic, at every granularity."""
 
+from functools import partial
+
 import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
@@ -7,6 +9,7 @@ from onnx_ir import Value
 from nnconv.converter.datatypes import FLOAT32, INT64, UINT8
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.passes.fitting.nodes import operands
+from nnconv.converter.passes.fitting.old_opsets import apply_rule
 from nnconv.converter.passes.fitting.retyping import converted, limits
 from nnconv.converter.passes.framework import Context, Pass, attribute, rewrite
 from nnconv.converter.passes.matching import dims, optional_operand, producer, rank
@@ -41,7 +44,8 @@ def _round_trip(context: Context, node: ir.Node) -> Value | None:
 
 
 QUANTIZE_IN_FLOAT = Pass(
-    "quantize-in-float", lambda context: rewrite(context, {"DequantizeLinear": _round_trip})
+    "quantize-in-float",
+    partial(rewrite, rules={"DequantizeLinear": partial(apply_rule, _round_trip)}),
 )
 """Keeps a tensor that is quantized and dequantized again in floats, with no integer between."""
 
