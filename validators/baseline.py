@@ -1,24 +1,22 @@
 """Known failures and reference latencies, so that a run fails only on what has got worse."""
 
 import json
-import math
 import os
 import warnings
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
 from nnconv.converter.errors import InputError, NnconvError, quoted
 from nnconv.converter.frontends.document import Document, checked, require_version
+from nnconv.validators.baseline_limits import Amount, Limit, excess_over, limit_for, rounded
 from nnconv.validators.results import (
     PASSING,
     STATUSES,
     WHOLE_FILE,
     DeviceUsed,
-    Difference,
     Report,
     Result,
     Status,
@@ -32,32 +30,18 @@ VERSION = 2
 NOISE_MS = 0.05
 """A difference in latency this small is never a slowdown."""
 
-# A whole number stays one, or each update would respell the entries that it does not touch.
-_Amount: TypeAlias = Annotated[int, msgspec.Meta(ge=0)] | Annotated[float, msgspec.Meta(ge=0)]
-
-
-class _Limit(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """How wrong an output may be."""
-
-    ceiling: _Amount | None = None
-    """The largest distance that is accepted."""
-    budget: _Amount | None = None
-    """That of the element at the ceiling. Another element's ceiling is in proportion to its own."""
-    outside: int | None = None
-    """Where there is no finite distance, the most elements that may be wrong."""
-
 
 class _Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """What is known about one case on one device."""
 
     status: Status | None = None
     """How it fails. None if it passes."""
-    outputs: dict[str, _Limit] | None = None
+    outputs: dict[str, Limit] | None = None
     """The outputs that are known to be wrong."""
-    ceiling: _Amount | None = None
+    ceiling: Amount | None = None
     outside: int | None = None
     """This and `ceiling` are a limit for whichever output is worst."""
-    median_ms: _Amount | None = None
+    median_ms: Amount | None = None
     note: str | None = None
 
 
@@ -211,50 +195,23 @@ def _worsening(entry: _Entry, result: Result) -> str | None:
     for name, worst in result.wrong_outputs.items() if entry.outputs is not None else ():
         if (limit := (entry.outputs or {}).get(_storable(name))) is None:
             return f"the baseline does not have the output {quoted(name)} as wrong"
-        if excess := _excess(limit, worst):
+        if excess := excess_over(limit, worst):
             return f"{excess} for the output {quoted(name)}"
-    return _excess(_Limit(ceiling=entry.ceiling, outside=entry.outside), result.worst)
-
-
-def _excess(limit: _Limit, worst: Difference | None) -> str | None:
-    if limit.ceiling is not None:
-        scale = worst.budget / limit.budget if worst and limit.budget else 1
-        if not worst or worst.distance is None or worst.distance > limit.ceiling * scale:
-            return f"the baseline's ceiling is {limit.ceiling * scale:g}"
-    if limit.outside is not None and (not worst or worst.outside > limit.outside):
-        return f"the baseline has {limit.outside:,} outside"
-    return None
+    return excess_over(Limit(ceiling=entry.ceiling, outside=entry.outside), result.worst)
 
 
 def _entry_for(result: Result, old: _Entry, latency: bool) -> _Entry:
     entry = _Entry(median_ms=old.median_ms)
     if latency and result.latency_ms:
-        entry.median_ms = _rounded(result.latency_ms.median)
+        entry.median_ms = rounded(result.latency_ms.median)
     if result.fails:
         entry.status, entry.note = result.status, old.note
         if result.wrong_outputs:
-            entry.outputs = {_storable(x): _limit_for(y) for x, y in result.wrong_outputs.items()}
+            entry.outputs = {_storable(x): limit_for(y) for x, y in result.wrong_outputs.items()}
         else:  # such as pass-fp16 under --strict
-            limit = _limit_for(result.worst)
+            limit = limit_for(result.worst)
             entry.ceiling, entry.outside = limit.ceiling, limit.outside
     return entry
-
-
-def _limit_for(worst: Difference | None) -> _Limit:
-    if worst is None:
-        return _Limit()
-    if worst.distance is None:
-        return _Limit(outside=worst.outside)
-    varies = worst.unit == "absolute" and 0 < worst.budget < math.inf
-    budget = _rounded(float(worst.budget), ROUND_FLOOR) if varies else None
-    return _Limit(ceiling=_rounded(worst.distance), budget=budget)
-
-
-def _rounded(value: float, rounding: str = ROUND_CEILING) -> float:
-    """A whole number as it is, any other to three digits."""
-    if value.is_integer() and value < 2**53:
-        return int(value)
-    return float(Context(prec=3, rounding=rounding).create_decimal(repr(value)))
 
 
 def _line(value: object) -> str:

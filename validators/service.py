@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from functools import lru_cache
 
-from nnconv.converter.errors import InputError, MissingDeviceError, NnconvError
+from nnconv.converter.errors import BrokenDeviceError, InputError, MissingDeviceError, NnconvError
 from nnconv.converter.frontends.formats import UnknownFormatError
 from nnconv.converter.selection import selects
 from nnconv.converter.source import Reading
@@ -79,6 +79,9 @@ class CaseService:
             info = self._engine(device).info
         except Exception as error:
             if isinstance(error, NnconvError) and not isinstance(error, MissingDeviceError):
+                raise
+            # `--device all` leaves out what is missing, but must not hide what is broken.
+            if isinstance(error, BrokenDeviceError) and not self._options.skip_missing:
                 raise
             name = full_name(device, self._plugins.backends)
             return DeviceUsed(name=name, kind="missing", missing=error_text(error))

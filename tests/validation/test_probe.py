@@ -58,6 +58,12 @@ def test_a_device_that_takes_no_model_is_broken(device, said, compile_only):
         validate("a.json", f"picky:{device}", allow_unsupported=True, compile_only=compile_only)
 
 
+def test_all_devices_includes_a_broken_one(monkeypatch):
+    monkeypatch.delenv("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", raising=False)  # slow to open
+    with pytest.raises(MissingDeviceError, match="picky:refuses is broken"):
+        validate("a.json", "all")
+
+
 def test_the_other_commands_probe_too():
     options = {"device": "picky:refuses", "settings": SETTINGS}
     with pytest.raises(MissingDeviceError, match="is broken"):
