@@ -13,11 +13,12 @@ from functools import cache, partial
 import onnx
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import type_name
+from nnconv.converter.datatypes import FLOAT16, FLOAT32, type_name
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.inference import schema_of
 from nnconv.converter.passes.fitting.driver import fit, place_of
+from nnconv.converter.passes.fitting.nodes import again
 from nnconv.converter.passes.fitting.profile import PROFILED, Profile, Workaround
 from nnconv.converter.passes.framework import (
     Context,
@@ -26,12 +27,13 @@ from nnconv.converter.passes.framework import (
     remove_unused_constants,
     rewrite,
 )
-from nnconv.converter.passes.matching import optional_operand, small_constant
+from nnconv.converter.passes.matching import operand, optional_operand, small_constant
 from nnconv.converter.passes.opset_forms import FORMS, part_of_shape
 from nnconv.converter.settings import DEFAULT_OPSET
 from nnconv.converter.target import Target
 
 OLDEST_OPSET = 13
+_BOUNDS_ARE_OPERANDS = 11
 _HINT = "ask for a newer --opset"
 # Changes of meaning that the operators' schemas do not show, with the opset that made each.
 _NEW_VALUES = {
@@ -67,6 +69,9 @@ def upgrade(model: ir.Model, working: int) -> None:
         return
     from onnx_ir.passes.common import LiftConstantsToInitializersPass, ShapeInferencePass
 
+    if own < _BOUNDS_ARE_OPERANDS:
+        widen = dict.fromkeys(("Clip", "Pad"), _in_float32)
+        rewrite(Context(emitter_for(model), Target(f"opset {working}"), strict=False), widen)
     # ONNX's converter copies what it is given, so large weights go as inputs without their data.
     graph, inputs = model.graph, [*model.graph.inputs]
     large = [x for x in graph.initializers.values() if small_constant(x) is None]
@@ -91,6 +96,14 @@ def upgrade(model: ir.Model, working: int) -> None:
     _set_opset(model, working)
     LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     ShapeInferencePass(strict_mode=False)(model)
+
+
+def _in_float32(context: Context, node: ir.Node) -> ir.Value | None:
+    """ONNX's converter turns these nodes' attributes into float32 operands, whatever the data."""
+    op, x = context.op, operand(node, 0)
+    if x.dtype != FLOAT16:
+        return None
+    return op.cast(again(op, node, op.cast(x, FLOAT32))[0], FLOAT16)
 
 
 def _rounds_up(node: ir.Node) -> bool:

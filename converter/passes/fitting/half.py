@@ -14,10 +14,10 @@ _HALF = np.finfo(np.float16)
 
 
 def round_before_casting(context: Context, node: ir.Node) -> ir.Value | None:
-    """Only WebNN's contract asks for it: other models gain from the lost rounding."""
+    """Outside WebNN's contract, only for a cast straight back, which is there to round."""
     op, (x,) = context.op, operands(node)
-    is_read = bool(node.outputs[0].uses())
-    if attribute(node, "to") != FLOAT16 or not (context.strict and is_read) or is_constant(x):
+    matters = any(context.strict or user.op_type == "Cast" for user, _ in node.outputs[0].uses())
+    if attribute(node, "to") != FLOAT16 or not matters or is_constant(x):
         return None
     x = op.cast(x, FLOAT32)
     # Next to a power of two the logarithm may be one off, but both spacings round to that power.

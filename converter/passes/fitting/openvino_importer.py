@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOATS, INT8, INT64, NUMBERS, UINT8
+from nnconv.converter.datatypes import FLOAT32, FLOATS, INT8, INT64, NUMBERS, UINT8
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.passes import opset_forms
 from nnconv.converter.passes.fitting import movement, openvino_windows, recurrent
@@ -14,6 +14,7 @@ from nnconv.converter.passes.fitting.recurrent_cells import activations_of
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import (
     dims,
+    ints,
     is_constant,
     optional_operand,
     rank,
@@ -85,6 +86,30 @@ def _extreme_of_nothing(context: Context, node: ir.Node) -> Value | None:
     return op.Expand(op.const(infinity, wrong.dtype), op.Shape(wrong))
 
 
+def _reduce_over_no_axes(context: Context, node: ir.Node) -> Value | None:
+    if not attribute(node, "noop_with_empty_axes") or ints(node, "axes", 1, ()) != []:
+        return None
+    op, x = context.op, operands(node)[0]
+    if node.op_type == "ReduceSumSquare":
+        return op.Mul(x, x)
+    return op.emit(
+        {"ReduceLogSum": "Log", "ReduceLogSumExp": "Identity"}.get(node.op_type, "Abs"), x
+    )
+
+
+def _quantize_around(context: Context, node: ir.Node) -> Value | None:
+    """QLinearConv or QLinearMatMul with a scale for each channel, as the float operator."""
+    op, given, is_conv = context.op, operands(node), node.op_type == "QLinearConv"
+    if rank(given[4]) != 1 or dims(given[4]) == (1,):
+        return None
+    x = op.DequantizeLinear(*given[:3])
+    weights = op.DequantizeLinear(*given[3:6], axis=0 if is_conv else -1)
+    bias = optional_operand(node, 8)
+    bias = bias and op.Mul(op.Cast(bias, to=FLOAT32), op.Mul(given[1], given[4]))
+    y = op.Conv(x, weights, bias, **node.attributes) if is_conv else op.MatMul(x, weights)
+    return op.QuantizeLinear(y, *given[6:8])
+
+
 def _recur_as_given(context: Context, node: ir.Node) -> list[Value] | None:
     directions, lengths = activations_of(node), optional_operand(node, 4)
     is_right = (
@@ -105,10 +130,16 @@ OF_THE_IMPORTER = (
         "output_shape and auto_pad give other padding",
     ),
     Workaround(
-        "MaxPool",
+        "AveragePool LpPool MaxPool",
+        (*_REALS, INT8, UINT8),
+        openvino_windows.pool_with_plain_rounding,
+        "ceil_mode with auto_pad gives other windows",
+    ),
+    Workaround(
+        "LpPool MaxPool",
         (*_REALS, INT8, UINT8),
         openvino_windows.pool_rounding_down,
-        "ceil_mode keeps a last window that starts in the padding",
+        "ceil_mode keeps a window that starts in the padding, and scales a norm that overhangs",
     ),
     Workaround(
         "MaxPool",
@@ -140,6 +171,18 @@ OF_THE_IMPORTER = (
         _recur_as_given,
         "peepholes, input_forget, the second direction's activations and, if a dimension is a "
         "name, sequence_lens are ignored; only Relu, Sigmoid and Tanh are accepted",
+    ),
+    Workaround(
+        "QLinearConv QLinearMatMul",
+        (INT8, UINT8),
+        _quantize_around,
+        "a scale for each channel is refused",
+    ),
+    Workaround(
+        "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare",
+        (*NUMBERS, *_REALS),
+        _reduce_over_no_axes,
+        "noop_with_empty_axes also skips what is done to each element",
     ),
     Workaround("Split", PROFILED, _split_by_sizes, "num_outputs has to divide the axis"),
     Workaround("Pad", PROFILED, _wrap_by_gathering, "mode=wrap is refused"),

@@ -3,23 +3,25 @@
 All were seen in 2026.5.1.
 """
 
+import math
+
+import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import INT32, UINT8
-from nnconv.converter.passes.fitting.nodes import operands
+from nnconv.converter.datatypes import FLOAT32, INT32, UINT8
+from nnconv.converter.passes.fitting.nodes import operands, reduced_axes
 from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import is_constant, rank
+from nnconv.converter.passes.matching import is_constant, optional_operand, rank, small_constant
 
 
-def tile_at_rank_six(context: Context, node: ir.Node) -> Value | None:
-    """The faulty kernel is for the layouts of images, which no other rank has."""
+def tile_axis_by_axis(context: Context, node: ir.Node) -> Value | None:
     op, (x, repeats) = context.op, operands(node)[:2]
-    if is_constant(repeats) or (own := rank(x)) not in (4, 5):
+    if is_constant(repeats) or (count := rank(x) or 0) < 4:
         return None
-    added = [*range(6 - own)]
-    repeats = op.Concat([1] * len(added), repeats, axis=0)
-    return op.Squeeze(op.Tile(op.Unsqueeze(x, added), repeats), added)
+    for chosen in np.eye(count, dtype=np.int64):
+        x = op.Tile(x, op.Add(op.Mul(repeats, chosen), 1 - chosen))
+    return x
 
 
 def compare_with_zero(context: Context, node: ir.Node) -> Value | None:
@@ -48,3 +50,23 @@ def shift_by_arithmetic(context: Context, node: ir.Node) -> Value:
     powers = op.const([1 << i for i in range(min(dtype.bitwidth, 32))], dtype)
     factors = op.Gather(powers, op.Cast(amounts, to=INT32))
     return op.emit("Mul" if attribute(node, "direction") == "LEFT" else "Div", x, factors)
+
+
+def mean_as_a_quotient(context: Context, node: ir.Node) -> Value | None:
+    op, axes = context.op, reduced_axes(node)
+    if not axes:
+        return None
+    x = operands(node)[0]
+    count = op.Squeeze(op.sizes([math.prod(op.shape(x)[axis] for axis in axes)]))
+    total = op.ReduceSum(x, axes, keepdims=attribute(node, "keepdims"))
+    return op.Div(total, op.cast(count, op.dtype(x)))
+
+
+def subtract_zero_point_first(context: Context, node: ir.Node) -> Value | None:
+    """DequantizeLinear of computed levels. Floor changes none, but keeps the Mul from merging."""
+    op, (x, scale), zero_point = context.op, operands(node)[:2], optional_operand(node, 2)
+    known = small_constant(zero_point)
+    if is_constant(x) or rank(scale) != 0 or known is None or not known.any():
+        return None
+    levels = op.Floor(op.Sub(op.Cast(x, to=FLOAT32), float(known.item())))
+    return op.cast(op.Mul(levels, op.cast(scale, FLOAT32)), op.dtype(node.outputs[0]))

@@ -5,7 +5,7 @@ from onnx_ir import Value
 
 from nnconv.converter.datatypes import FLOATS, INT8, INT32, INT64, NIBBLES, NUMBERS
 from nnconv.converter.passes.fitting import decompositions
-from nnconv.converter.passes.fitting.nodes import again, operands
+from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
 from nnconv.converter.passes.fitting.profile import INTEGERS, PROFILED, Workaround
 from nnconv.converter.passes.fitting.ranks import RESHAPES
 from nnconv.converter.passes.framework import Context, attribute, constant_of, use_count
@@ -89,6 +89,16 @@ def _absolute_apart(context: Context, node: ir.Node) -> Value | None:
     return None
 
 
+def _mean_square_with_axes(context: Context, node: ir.Node) -> Value | None:
+    """Seen in 2026.5.1. With a Squeeze after the mean, nothing is fused."""
+    if attribute(node, "keepdims", 1) or not producer(node.inputs[0], "Mul", "Pow"):
+        return None
+    if not (sole_user(node.outputs[0], "Add") and (axes := reduced_axes(node))):
+        return None
+    (kept,) = again(context.op, node, *node.inputs, keepdims=1)
+    return context.op.Squeeze(kept, axes)
+
+
 def recur_over_a_copy(context: Context, node: ir.Node) -> list[Value] | None:
     x, *others = operands(node)
     if not any(user.op_type == "Transpose" for user, _ in x.uses()):
@@ -156,6 +166,12 @@ OF_THE_OPTIMISER = (
         (*FLOATS, INT32, INT64, INT8),
         _absolute_apart,
         "the optimiser moves it into a Concat of vectors, whose other users then see it too",
+    ),
+    Workaround(
+        "ReduceMean",
+        FLOATS,
+        _mean_square_with_axes,
+        "the optimiser fuses an RMS normalization as if keepdims were set",
     ),
     Workaround(
         "GatherElements",

@@ -73,7 +73,7 @@ def transposed_with_plain_pads(context: Context, node: ir.Node) -> list[Value] |
 
 def pool_rounding_down(context: Context, node: ir.Node) -> list[Value] | None:
     """`ceil_mode` as more padding, but too little for a window to start in it."""
-    if not attribute(node, "ceil_mode") or attribute(node, "auto_pad", "").startswith("SAME"):
+    if not attribute(node, "ceil_mode"):
         return None
     extents = _extents(node)
     count = len(extents)
@@ -82,7 +82,7 @@ def pool_rounding_down(context: Context, node: ir.Node) -> list[Value] | None:
         attribute(node, "strides", [1] * count),
     )
     sizes = (dims(node.inputs[0]) or ())[2:] or [None] * count
-    ends, is_wrong = [], False
+    ends, is_wrong = [], node.op_type == "LpPool"
     for size, extent, stride, before, after in zip(
         sizes, extents, strides, pads[:count], pads[count:], strict=True
     ):
@@ -94,8 +94,16 @@ def pool_rounding_down(context: Context, node: ir.Node) -> list[Value] | None:
             is_wrong |= after + stride > extent
     if not is_wrong:
         return None
-    plain = {"ceil_mode": None, "auto_pad": None, "pads": [*pads[:count], *ends]}
-    return again(context.op, node, *node.inputs, **plain)
+    return again(context.op, node, *node.inputs, ceil_mode=None, pads=[*pads[:count], *ends])
+
+
+def pool_with_plain_rounding(context: Context, node: ir.Node) -> list[Value] | None:
+    """VALID is no padding. SAME gives its size whichever way it is rounded."""
+    automatic = attribute(node, "auto_pad", "NOTSET")
+    if not attribute(node, "ceil_mode") or automatic == "NOTSET":
+        return None
+    dropped = "auto_pad" if automatic == "VALID" else "ceil_mode"
+    return again(context.op, node, *node.inputs, **{dropped: None})
 
 
 def pool_transposed(context: Context, node: ir.Node) -> list[Value] | None:

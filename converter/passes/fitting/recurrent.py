@@ -31,7 +31,7 @@ _Step: TypeAlias = Callable[[Value, Sequence[Value]], tuple[Value, list[Value]]]
 
 
 def unroll(context: Context, node: ir.Node) -> list[Value] | None:
-    return write_out(context, node) if _is_short(node) else None
+    return write_out(context, node) if _can_unroll(node) else None
 
 
 def write_out(context: Context, node: ir.Node) -> list[Value]:
@@ -49,11 +49,11 @@ def write_out(context: Context, node: ir.Node) -> list[Value]:
             pick(op, node, _STATES + k, i) or _zeros(op, state)
             for k in range(2 if node.op_type == "LSTM" else 1)
         ]
-        repeat = _unrolled if _is_short(node) else partial(_looped, state=state)
+        repeat = _unrolled if _can_unroll(node) else partial(_looped, state=state)
         sequence, states = repeat(
             op, _step(op, node, cell_of(op, node, i)), steps, is_backward, states
         )
-        sequences.append(op.Unsqueeze(sequence, [1]))
+        sequences.append(op.reshape(sequence, (steps, 1, batch, hidden)))
         last_states.append([op.Unsqueeze(y, [0]) for y in states])
     lasts = (op.concat(parts, 0) for parts in zip(*last_states, strict=True))
     return [op.cast(y, op.dtype(x)) for y in (op.concat(sequences, 1), *lasts)]
@@ -85,7 +85,10 @@ def with_cudnn_options(context: Context, node: ir.Node) -> list[Value] | None:
     return with_default_activations(context, node)
 
 
-def _is_short(node: ir.Node) -> bool:
+def _can_unroll(node: ir.Node) -> bool:
+    """Unrolled, the masks of sequence_lens can crash OpenVINO's code generator."""
+    if optional_operand(node, _SEQUENCE_LENGTHS):
+        return False
     steps = (dims(node.inputs[0]) or [None])[0]
     return isinstance(steps, int) and 0 < steps <= _LONGEST_UNROLLED
 
@@ -119,7 +122,7 @@ def _unrolled(
     for position in range(steps)[::order]:
         y, states = step(op.const(position, INT64), states)
         outputs.append(y)
-    return op.reshape(op.concat(outputs[::order], 0), (steps, *op.shape(states[0]))), states
+    return op.concat(outputs[::order], 0), states
 
 
 def _looped(

@@ -138,7 +138,7 @@ def _divided(op: Emitter, a: Value, b: Value) -> Value:
 def _coordinates(op: Emitter, node: ir.Node, axis: _Axis) -> Value:
     """Where in the input each element of the output lies."""
     kind, steps = transformation(node), _counting(op, op.const(0, FLOAT32), axis.after)
-    last, is_single = op.Sub(axis.before, 1.0), op.Less(axis.after, 2.0)
+    last, is_single = op.Sub(axis.before, 1.0), op.Cast(op.Less(axis.after, 2.0), to=FLOAT32)
     intervals = op.Max(op.Sub(axis.after, 1.0), 1.0)
     if kind == "asymmetric":
         return _divided(op, steps, axis.scale)
@@ -147,11 +147,11 @@ def _coordinates(op: Emitter, node: ir.Node, axis: _Axis) -> Value:
     if kind == "tf_crop_and_resize":
         start, end = axis.region
         spread = _divided(op, op.Mul(op.Mul(steps, op.Sub(end, start)), last), intervals)
-        middle = op.Mul(op.Mul(op.Add(start, end), 0.5), last)
-        return op.Where(is_single, middle, op.Add(op.Mul(start, last), spread))
+        first = op.Add(start, op.Mul(op.Mul(op.Sub(end, start), 0.5), is_single))
+        return op.Add(op.Mul(first, last), spread)
     centres = op.Sub(_divided(op, op.Add(steps, 0.5), axis.scale), 0.5)
     if kind == "pytorch_half_pixel":
-        return op.Where(is_single, 0.0, centres)
+        return op.Mul(centres, op.Sub(1.0, is_single))
     if kind == "half_pixel_symmetric":
         covered = op.Div(axis.after, op.Mul(axis.scale, axis.before))
         return op.Add(op.Mul(op.Mul(axis.before, 0.5), op.Sub(1.0, covered)), centres)

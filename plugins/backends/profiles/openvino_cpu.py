@@ -127,8 +127,8 @@ PROFILE = Profile(
         Workaround(
             "Tile",
             NUMBERS,
-            openvino_kernels.tile_at_rank_six,
-            "at rank 4 or 5, computed repeats leave the result unwritten",
+            openvino_kernels.tile_axis_by_axis,
+            "computed repeats of four axes or more leave the result unwritten",
         ),
         Workaround(
             "Cast",
@@ -175,6 +175,12 @@ PROFILE = Profile(
             "and two float16 scales overflow as one",
         ),
         Workaround(
+            "DequantizeLinear",
+            _BYTES,
+            openvino_kernels.subtract_zero_point_first,
+            "the zero point is scaled on its own, and so does not give exactly 0",
+        ),
+        Workaround(
             "Pad",
             INTEGERS,
             openvino_faults.pad_with_a_large_integer,
@@ -214,6 +220,7 @@ PROFILE = Profile(
             "Where", (*_AS_INT32, UINT32), openvino_faults.select_by_arithmetic, _THROUGH_FLOAT
         ),
         Workaround("BitShift", INTEGERS, openvino_kernels.shift_by_arithmetic, _THROUGH_FLOAT),
+        Workaround("ReduceMean", INTEGERS, openvino_kernels.mean_as_a_quotient, _THROUGH_FLOAT),
         Workaround("Pow", INTEGERS, integers.power_by_squaring, _THROUGH_FLOAT),
         Workaround("ReduceSum", INTEGERS, integers.sum_by_scanning, _THROUGH_FLOAT),
         Workaround(
