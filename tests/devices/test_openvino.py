@@ -79,7 +79,8 @@ CASES = {
     "old float16 bounds": (
         9,
         image(
-            "h = Cast<to=10>(x)  c = Clip<min=0.5>(h)  a = Cast<to=1>(c)  y = LpNormalization(a)"
+            """f = Floor(x)  h = Cast<to=10>(f)  c = Clip<min=0.5>(h)
+            a = Cast<to=1>(c)  y = LpNormalization(a)"""
         ),
     ),
     "regions": (
