@@ -16,6 +16,7 @@ CONSTANTS = {
     "row": noise(4),
     "matrix": noise(4, 4),
     "filters": noise(4, 4, 1, 1),
+    "unit": np.float32(1),
     "two": np.float32(2),
     "four": np.float32(4),
     "epsilon": np.float32(0.1),
@@ -160,8 +161,12 @@ def test_a_near_miss_keeps_its_values(checked, name):
         ("SkipLayerNormalization", residual("(a, row, row)")),
         ("LayerNormalization", written_out(CENTRED)),
         ("SimplifiedLayerNormalization", written_out()),
+        (
+            "SimplifiedLayerNormalization",
+            written_out().replace("n = Div(c, r)", "i = Div(unit, r) n = Mul(c, i)"),
+        ),
     ],
-    ids=["residual", "centred", "root mean square"],
+    ids=["residual", "centred", "root mean square", "as in T5"],
 )
 def test_a_true_norm_is_still_fused(checked, tmp_path, kernel, nodes):
     assert kernel in kernels_of(checked((2, 3, 4), nodes), tmp_path)

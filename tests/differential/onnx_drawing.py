@@ -116,7 +116,7 @@ class OnnxDrawing(Drawing):
     def __init__(self, random, arithmetic):
         super().__init__(random, arithmetic)
         self.awkward = False
-        self.oddity = self.pick(0.03, 0.12, 0.2)
+        self.oddity = self.pick(0.01, 0.04, 0.12, 0.2)
         """How often a choice departs from the usual. A long pattern is fused only if few do."""
         self.float_type = self.mostly(FLOAT32, FLOAT16, FLOAT16, DataType.DOUBLE)
         if self.sizes and self.chance(0.3):
@@ -193,7 +193,8 @@ class OnnxDrawing(Drawing):
         shape = self.pick(1, 1, 2), self.pick(1, 2, 3, 4, 6, 8, 16, 32), *sizes
         return self.new(self.float_type, shape, 0)
 
-    def weights(self, dtype, shape, constant=0.9):
+    def weights(self, dtype, shape, constant=None):
+        constant = 1 - self.oddity if constant is None else constant
         return self.new(dtype, shape, constant, self.numbers.normal(0, 0.5, shape))
 
     def positive(self, dtype, shape, constant=0.9):
@@ -214,7 +215,10 @@ class OnnxDrawing(Drawing):
         return self.node(operator, *self.mostly((a, b), (b, a)))
 
     def mostly(self, usual, *others):
-        return self.pick(*others) if self.chance(self.oddity) else usual
+        return self.pick(*others) if self.is_odd() else usual
+
+    def is_odd(self):
+        return self.chance(self.oddity)
 
 
 def _is_useful(x):

@@ -32,25 +32,32 @@ def biased(d, x, operator="Add"):
     )
 
 
-def written_out_norm(d, x):
+def written_out_norm(d, x, centres=True):
     """A layer norm or an RMS norm, as exporters write them without the operator."""
-    last = d.signed(range(x.rank - d.pick(1, 1, 1, min(2, x.rank)), x.rank), x.rank)
+    last = d.signed(range(x.rank - d.mostly(1, min(2, x.rank)), x.rank), x.rank)
     axes = d.mostly(last, [0], [x.rank // 2], None)
 
     def mean(y):
         return d.ReduceMean(y, axes=d.mostly(axes, axes, [x.rank - 1]), keepdims=d.mostly(1, 1, 0))
 
-    centred = d.Sub(*[x, mean(x)][:: d.mostly(1, 1, -1)]) if d.chance(0.6) else x
-    square = d.Pow(centred, d.mostly(2, 4)) if d.chance(0.8) else d.Mul(centred, centred)
+    centred = d.either_way("Sub", x, mean(x)) if centres else x
+    square = d.Mul(centred, centred) if d.is_odd() else d.Pow(centred, d.mostly(2, 4))
     root = d.Sqrt(d.either_way("Add", mean(square), d.number(x.dtype, d.pick(1e-5, 1e-3, 0.1))))
-    y = d.Div(d.mostly(centred, x), root) if d.chance(0.85) else d.Mul(centred, d.Reciprocal(root))
-    y = biased(d, y, "Mul") if d.chance(0.9) else y
-    return biased(d, y) if d.chance(0.7) else y
+    if d.is_odd() or (not centres and d.chance(0.4)):
+        y = d.Mul(centred, d.Reciprocal(root) if d.chance(0.3) else d.Div(1.0, root))
+    else:
+        y = d.either_way("Div", d.mostly(centred, x), root)
+    y = y if d.is_odd() else biased(d, y, "Mul")
+    return biased(d, y) if centres != d.is_odd() else y
 
 
 def norm(d, x):
     is_whole = d.opset >= 17 and d.chance(0.6)
-    y = layers.layer_norm(d, "LayerNormalization", x) if is_whole else written_out_norm(d, x)
+    y = (
+        layers.layer_norm(d, "LayerNormalization", x)
+        if is_whole
+        else written_out_norm(d, x, d.chance(0.6))
+    )
     return activation(d, y) if d.chance(0.6) else y
 
 

@@ -22,7 +22,7 @@ def embeddings(d, batch, length, width):
         return d.Gather(table, d.new(INT64, ids.shape, constant, ids))
 
     def words():
-        return embedded(d.numbers.integers(d.mostly(0, -6), 6, (batch, length)))
+        return embedded(d.numbers.integers(d.pick(0, 0, -6), 6, (batch, length)))
 
     positions = d.mostly(np.arange(length), np.arange(length)[::-1])
     positions = np.tile(positions, (d.pick(1, batch), 1))
@@ -32,12 +32,12 @@ def embeddings(d, batch, length, width):
 
 def masked(d, scores):
     batch, length = scores.shape[0], scores.shape[-1]
-    if d.chance(0.2):
+    if d.is_odd():
         return d.Where(d.const(np.tri(length), BOOL), scores, d.const(-1e3, scores.dtype))
     kept = np.arange(length) < d.numbers.integers(1, length + 1, (batch, 1))
     kept = d.new(INT64, kept.shape, 0, d.pick(kept, kept, kept[:, ::-1]))
     kept = d.Cast(d.Unsqueeze(d.Unsqueeze(kept, axes=[1]), axes=[2]), to=int(scores.dtype))
-    return d.Add(scores, d.Mul(d.Sub(1.0, kept), d.mostly(-1e4, -2.0)))
+    return d.Add(scores, d.Mul(d.Sub(1.0, kept), d.pick(-1e4, -1e4, -2.0)))
 
 
 @pattern
@@ -58,7 +58,7 @@ def encoder_layer(d):
     x = usual_norm(d, x)
     scores = d.MatMul(split([0, 2, 1, 3]), split([0, 2, 3, 1]))
     scores = d.Div(scores, d.mostly(math.sqrt(width // heads), 3.0))
-    scores = masked(d, scores) if d.chance(0.9) else scores
+    scores = scores if d.is_odd() else masked(d, scores)
     mixed = d.MatMul(d.Softmax(scores, axis=d.mostly(3, 2, -1)), split([0, 2, 1, 3]))
     y = d.Reshape(d.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, width])
     return usual_norm(d, d.Add(dense(y), x))

@@ -14,6 +14,7 @@ from nnconv.converter.passes.fitting.ort_barriers import barrier, source_of
 from nnconv.converter.passes.fitting.profile import Workaround
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import (
+    Sizes,
     dims,
     either_way,
     operand,
@@ -55,12 +56,14 @@ def _is_norm(power: ir.Node, mean: ir.Node, epsilon: Value, root: ir.Node) -> bo
         if first or (second and not attribute(second, "keepdims", 1)):
             return False
     quotient = sole_user(root.outputs[0], "Div")
-    return quotient is None or (quotient.inputs[0] is x and _has_whole_parameters(quotient))
+    if quotient is None:
+        return True
+    is_divisor = quotient.inputs[1] is root.outputs[0]
+    return is_divisor and _has_whole_parameters(quotient.outputs[0], _last_size(x))
 
 
-def _has_whole_parameters(quotient: ir.Node) -> bool:
-    """Whether any vector that scales or shifts the quotient is as long as its last axis."""
-    y, size = quotient.outputs[0], _last_size(operand(quotient, 0))
+def _has_whole_parameters(y: Value, size: Sizes) -> bool:
+    """Whether any vector that scales or shifts `y` has this size."""
     while (user := sole_user(y, "Add", "Cast", "Mul")) is not None:
         if any(rank(x) == 1 and _may_stretch(x, size) for x in operands(user)):
             return False
@@ -70,11 +73,11 @@ def _has_whole_parameters(quotient: ir.Node) -> bool:
     return True
 
 
-def _may_stretch(vector: Value, size: tuple[object, ...]) -> bool:
+def _may_stretch(vector: Value, size: Sizes) -> bool:
     return (1,) in (dims(vector), size) and dims(vector) != size
 
 
-def _last_size(x: Value) -> tuple[object, ...]:
+def _last_size(x: Value) -> Sizes:
     return (dims(x) or ())[-1:]
 
 
