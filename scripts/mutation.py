@@ -42,6 +42,10 @@ def change_one(change: Callable[[Array], Array], lines: Array, random: Random) -
     lines[index] = change(lines[index])
 
 
+def raise_one(lines: Array, random: Random) -> None:
+    change_one(lambda x: x + np.abs(lines).max() / 10, lines, random)
+
+
 def shift(lines: Array, _: Random) -> None:
     lines[:] = np.roll(lines, 1, axis=0)
 
@@ -63,7 +67,7 @@ SPOILS: dict[str, tuple[str, Callable[[Array, Random], None]]] = {
     "a channel negated": ("channels", partial(change_one, np.negative)),
     "a channel turned to 1 - x": ("channels", partial(change_one, lambda x: 1 - x)),
     "one sign flipped": ("flat", partial(change_one, np.negative)),
-    "one element raised by 1": ("flat", partial(change_one, lambda x: x + 1)),
+    "one element raised by a tenth of the largest": ("flat", raise_one),
     "shifted by one element": ("flat", shift),
     "scaled by 1.1": ("flat", partial(scale, 1.1)),
     "halved": ("flat", partial(scale, 0.5)),

@@ -11,11 +11,9 @@ from nnconv.converter.datatypes import Array
 from nnconv.converter.dims import shape_text
 from nnconv.converter.errors import quoted
 from nnconv.converter.tolerance import Tolerance
-from nnconv.validators.magnitudes import finite_magnitudes, typical_magnitudes
+from nnconv.validators.magnitudes import CHUNK, finite_magnitudes, typical_magnitudes
 from nnconv.validators.results import Difference
 
-# Small enough to stay in the cache, so a huge output costs no memory and one pass.
-_CHUNK = 1 << 16
 _TEXT = set("OUST")
 _NIBBLES = (np.dtype(ml_dtypes.int4), np.dtype(ml_dtypes.uint4))
 
@@ -71,15 +69,15 @@ def worst_element(
     in_float16: bool = False,
 ) -> Difference | None:
     """The worst element of two arrays of one shape and type, or None if they are equal."""
-    if got.size <= _CHUNK and got.tobytes() == expected.tobytes():
+    if got.size <= CHUNK and got.tobytes() == expected.tobytes():
         return None
     all_got, all_expected = got.reshape(-1), expected.reshape(-1)
     in_ulp = isinstance(tolerance, Tolerance) and tolerance.metric == "ULP"
     budgets_of, outside = None, 0
     worst: tuple[tuple[float, float], int, float, float] | None = None
     with np.errstate(all="ignore"):
-        for start in range(0, got.size, _CHUNK):
-            chunk = slice(start, start + _CHUNK)
+        for start in range(0, got.size, CHUNK):
+            chunk = slice(start, start + CHUNK)
             a, b = all_got[chunk], all_expected[chunk]
             if _are_equal(a, b):
                 continue
@@ -197,7 +195,7 @@ def _budgets(expected: Array, tolerance: Tolerance | Array) -> Callable[[slice],
         return _budgets(expected, model_budgets(expected, tolerance))
     flat = expected.reshape(-1)
     if metric == "SCALED":
-        chunks = (flat[start : start + _CHUNK] for start in range(0, flat.size, _CHUNK))
+        chunks = (flat[start : start + CHUNK] for start in range(0, flat.size, CHUNK))
         largest = max(float(finite_magnitudes(chunk).max()) for chunk in chunks)
         return lambda _: value + relative * largest
     combine = np.maximum if metric == "ATOL_OR_RTOL" else np.add

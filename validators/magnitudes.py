@@ -9,13 +9,14 @@ import numpy as np
 
 from nnconv.converter.datatypes import Array
 
+CHUNK = 1 << 16
+"""Elements worked on at a time: few enough to stay in the cache."""
 _MOST_SAMPLED = 255
 """A quartile is estimated from this many elements of a longer line."""
 _LONG_LINE = 16
 """A shorter line can be small throughout by chance."""
 _NARROW_GAP, _WIDE_GAP = 3, 10
 """In powers of two that hold no magnitude."""
-_LOWEST_EXPONENT = -1074
 
 
 def typical_magnitudes(values: Array) -> Array:
@@ -61,13 +62,17 @@ def _lower_quartiles(own: Array, axis: int) -> Array:
 
 def _below_gap(own: Array, gap: int) -> Array:
     """For each element, the power of two at which the next gap above it starts."""
-    exponents = np.frexp(own)[1] - _LOWEST_EXPONENT
-    used = np.unique(exponents[own > 0])
-    if not used.size:
-        return np.zeros_like(own)
-    tops = used[np.diff(used, append=np.inf) > gap]
-    top_of = tops[np.searchsorted(tops[:-1], np.arange(exponents.max() + 1))]
-    with np.errstate(over="ignore"):
-        limits = np.ldexp(own.dtype.type(1), top_of + _LOWEST_EXPONENT)
-    # Zeros may lie beside nothing but masks, whose scale is not theirs.
-    return np.where(own > 0, limits[exponents], min(limits[0], 1))
+    flat = own.reshape(-1)
+    chunks = [slice(start, start + CHUNK) for start in range(0, flat.size, CHUNK)]
+    used = sorted({e for at in chunks for e in np.unique(np.frexp(flat[at][flat[at] > 0])[1])})
+    limits = np.zeros_like(flat)
+    if used:
+        with np.errstate(over="ignore"):
+            tops = np.ldexp(
+                own.dtype.type(1), np.compress(np.diff(used, append=np.inf) > gap, used)
+            )
+        for at in chunks:
+            above = tops[np.searchsorted(tops, flat[at], side="right")]
+            # Zeros may lie beside nothing but masks, whose scale is not theirs.
+            limits[at] = np.where(flat[at] > 0, above, min(tops[0], 1))
+    return limits.reshape(own.shape)

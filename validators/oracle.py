@@ -44,7 +44,8 @@ def first_oracle(model: Model, inputs: Mapping[str, Array]) -> tuple[Oracle, dic
         lambda: Oracle("oracle-ort", load_unoptimized(model)),
     ]
     weights = [x.const_value for x in model.graph.initializers.values() if x.const_value]
-    is_large = sum(x.size for x in (*weights, *inputs.values())) > _MOST_VALUES_FOR_NUMPY
+    size = sum(x.size for x in weights) + sum(x.size for x in inputs.values())
+    is_large = size > _MOST_VALUES_FOR_NUMPY
     reasons = []
     for load in reversed(loaders) if is_large else loaders:
         try:

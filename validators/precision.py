@@ -6,7 +6,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from nnconv.converter.datatypes import FLOAT16, FLOAT32
-from nnconv.converter.graph import Graph, Node
+from nnconv.converter.graph import Graph, Node, Operand
 from nnconv.converter.source import Model
 from nnconv.converter.tolerance import MODEL_TOLERANCE, Tolerance
 
@@ -56,6 +56,7 @@ def coarsest(dtypes: Iterable[ir.DataType | None]) -> Precision:
 def output_precisions(model: Model) -> dict[str, Precision]:
     """The coarsest on each output's path. Values that are only stored narrow do not count."""
     nodes: Sequence[Node | ir.Node]
+    outputs: Sequence[tuple[str | None, Operand | ir.Value]]
     if isinstance(model, Graph):
         nodes, outputs = model.nodes, [*model.outputs.items()]
     else:
