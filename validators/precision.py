@@ -18,10 +18,10 @@ class Precision(NamedTuple):
 
 
 PRECISIONS = {
-    # 8 ULP, since a float32 kernel also rounds within its sums.
+    # 16 times what one rounding can do, since a float32 kernel also rounds within its sums.
     FLOAT32: Precision(2.0**-20, MODEL_TOLERANCE),
-    FLOAT16: Precision(2.0**-10, Tolerance("MODEL", 2.0**-24, 1e-2)),
-    ir.DataType.BFLOAT16: Precision(2.0**-7, Tolerance("MODEL", MODEL_TOLERANCE.value, 4e-2)),
+    FLOAT16: Precision(2.0**-11, Tolerance("MODEL", 2.0**-24, 1e-2)),
+    ir.DataType.BFLOAT16: Precision(2.0**-8, Tolerance("MODEL", MODEL_TOLERANCE.value, 4e-2)),
 }
 
 SHAPE_READERS = frozenset({"Shape", "Size", "shape"})

@@ -12,7 +12,7 @@ from nnconv.converter.datatypes import FLOAT16, FLOAT32, Array
 from nnconv.converter.errors import NnconvError
 from nnconv.converter.source import Model
 from nnconv.converter.tolerance import Tolerance
-from nnconv.validators.budgets import tolerances_for
+from nnconv.validators.budgets import FLOAT16_MODEL_TOLERANCE, tolerances_for
 from nnconv.validators.comparison import Comparison, compare, distances, is_inexact, model_budgets
 from nnconv.validators.magnitudes import finite_magnitudes, peak_magnitudes, typical_magnitudes
 from nnconv.validators.nudging import nudged_oracle
@@ -23,6 +23,7 @@ _SPREADS = 3
 """How many times the spread of the nudged runs a device may be off."""
 _WIDEST_SHARE, _WIDEST_FLOOR = 0.05, 1e-6
 """Past this share of the peak, rounding has not been magnified: it has lost the answer."""
+_SMALLEST_NORMAL_FLOAT16, _NEGLIGIBLE_SHARE = 2.0**-14, 1e-6
 _MOST_TIES = 0.1
 """The share of an output that ties may decide. Two elements always may."""
 
@@ -135,8 +136,12 @@ class _Suspect:
         self._plain = self._widest = np.full(expected.shape, tolerance.value)
         if is_inexact(expected):
             self._plain = model_budgets(expected, tolerance)
+            largest = finite_magnitudes(expected).max()
+            if tolerance.relative >= FLOAT16_MODEL_TOLERANCE.relative:
+                # Float16 keeps few digits of a tiny weight, which no nudge shows.
+                self._plain += min(_SMALLEST_NORMAL_FLOAT16, _NEGLIGIBLE_SHARE * largest)
             # Small values are often what is left of terms near 1, as in a sigmoid's tail.
-            floor = tolerance.relative * min(finite_magnitudes(expected).max(), 1) + _WIDEST_FLOOR
+            floor = tolerance.relative * min(largest, 1) + _WIDEST_FLOOR
             self._widest = self._plain + _WIDEST_SHARE * peak_magnitudes(expected) + floor
         self._most_ties = max(2, _MOST_TIES * expected.size)
 

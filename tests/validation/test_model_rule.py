@@ -184,3 +184,12 @@ def test_no_spoilt_output_of_a_small_model_passes(saved):
     found = [*mutation.outcomes(only_case(path))]
     assert len(found) > 130
     assert [x for x in found if x.passes != (x.spoil is None)] == []
+
+
+def test_in_float16_a_dead_channel_may_hold_subnormals(saved):
+    signature = "(float[40, 2] x) => (float[40, 2] y) <float[2] k = {2, 1e-30}>"
+    trial = trial_of(saved(signature, "y = Mul(x, k)", {"x": noise(40, 2)}))
+    for residue, passes in ((1e-6, True), (1e-4, False)):
+        got = {"y": trial.expected["y"] + np.float32([0, residue])}
+        assert trial.judge(got).comparison.problem
+        assert (not trial.judge(got, float16_device=True).comparison.problem) == passes
