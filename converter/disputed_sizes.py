@@ -2,6 +2,7 @@
 
 Resize of 10 by 0.7            ONNX: 6, in float64            runtimes: 7, in float32
 A pool with ceil_mode          before opset 22, ONNX also counts a window that starts in padding
+Slice of a named size          at opset 10, ONNX gives the part the name of the whole
 """
 
 from collections.abc import Iterator
@@ -9,17 +10,13 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-_POOLS = frozenset({"AveragePool", "LpPool", "MaxPool"})
-_DISPUTABLE = _POOLS | {"Resize", "Upsample"}
-
 
 def undisputed(node: ir.Node, inferred: ir.Shape | None) -> ir.Shape | None:
     """The inferred shape of a node's output, with each disputed size unknown."""
-    x = node.inputs[0] if node.op_type in _DISPUTABLE and not node.domain else None
+    x = node.inputs[0] if node.op_type in _FINDERS and not node.domain else None
     if x is None or x.shape is None or inferred is None or len(inferred) != len(x.shape):
         return inferred
-    find = _pooled if node.op_type in _POOLS else _resized
-    axes = set(find(node, x.shape, inferred))
+    axes = set(_FINDERS[node.op_type](node, x.shape, inferred))
     if not axes:
         return inferred
     return ir.Shape([None if axis in axes else size for axis, size in enumerate(inferred.dims)])
@@ -50,3 +47,20 @@ def _resized(node: ir.Node, before: ir.Shape, after: ir.Shape) -> Iterator[int]:
         size = before[axis]
         if isinstance(size, int) and after[axis] != np.floor(np.float32(size) * np.float32(scale)):
             yield axis % len(before)
+
+
+def _sliced(node: ir.Node, before: ir.Shape, after: ir.Shape) -> Iterator[int]:
+    starts, _, axes = (x and x.const_value for x in (*node.inputs, None, None, None)[1:4])
+    if starts is None:
+        return
+    for axis in range(starts.size) if axes is None else map(int, axes.numpy().flat):
+        size = before[axis]
+        if not isinstance(size, int) and size.value is not None and after[axis] == size:
+            yield axis % len(before)
+
+
+_FINDERS = {
+    **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pooled),
+    **dict.fromkeys(("Resize", "Upsample"), _resized),
+    "Slice": _sliced,
+}

@@ -27,6 +27,8 @@ CONSTANTS = {
     "fine": np.float32(1 / 255),
     "scales": np.float32([0.011, 0.023, 0.037, 0.041]),
     "middle": np.uint8(128),
+    "middles": np.full(4, 128, np.uint8),
+    "wide": np.int16(0),
     "zero": np.uint8(0),
     "signed": np.int8(0),
     "signs": np.zeros(4, np.int8),
@@ -86,6 +88,29 @@ MISFUSED = {
         f"{ROUNDED} w = DequantizeLinear(kernels, scale, signed) p = Conv(d, w, row) {ROUND_Y}",
         10,
     ),
+    "scales of the result": (
+        (2, 4, 5, 5),
+        f"""{ROUNDED} w = DequantizeLinear(kernels, scale, signed) p = Conv(d, w)
+        y = QuantizeLinear(p, scales, middles)""",
+    ),
+    "scales of the data": (
+        (2, 4, 5),
+        f"""{ROUNDED} e = DequantizeLinear(q, scales, middles) p = GlobalAveragePool(e) {ROUND_Y}""",
+    ),
+    "16-bit data": (
+        (8, 4),
+        """q = QuantizeLinear(x, squared, wide) d = DequantizeLinear(q, squared, wide)
+        w = DequantizeLinear(levels, scale, signed) y = MatMul(d, w)""",
+        21,
+    ),
+    "no zero point": (
+        (8, 4),
+        "q = QuantizeLinear(x, scale, signed) d = DequantizeLinear(q, scale) y = Transpose(d)",
+    ),
+    "transposed doubles by vector": (
+        (4, 4),
+        "d = Cast<to=11>(x) n = Abs(d) v = Cast<to=11>(row) t = Transpose(n) y = MatMul(t, v)",
+    ),
     "two roundings": ((8, 4), f"{ROUNDED} p = Identity(d) {ROUND_Y}"),
     "softmax": (
         (8, 1),
@@ -117,7 +142,7 @@ INTEGER_KERNELS = {
 
 
 def model_of(shape, nodes, opset):
-    header = f'<ir_version: 8, opset_import: ["": {opset}]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}]>'
     model = onnx.parser.parse_model(f"{header} main (float{list(shape)} x) => (y) {{{nodes}}}")
     used = {name for node in model.graph.node for name in node.input}
     for name in used & CONSTANTS.keys():

@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 
 from nnconv.api.validation import validate
+from nnconv.converter.datatypes import FLOAT32
 from nnconv.converter.passes.framework import Pass, rewrite
 from tests.differential.onnx_checking import OnnxChecker
+from tests.differential.onnx_drawing import OnnxDrawing, OnnxProgram
 from tests.differential.onnx_recipes import RECIPES
 
 
@@ -51,3 +53,10 @@ def test_a_planted_fault_is_found_shrunk_and_saved(checker, tmp_path):
     checker.save(shrunk, tmp_path)
     (result,) = validate([tmp_path], devices=["ort:cpu"], jobs=1, runs=0).results
     assert result.status == "pass"
+
+
+def test_a_slice_of_a_named_size_is_not_taken_for_the_whole_at_opset_10(checker):
+    d = OnnxDrawing(random.Random(0), checker.arithmetic)
+    d.sizes, d.opset, d.program = {"n5": 5}, 10, OnnxProgram(opset=10)
+    d.Neg(d.Slice(d.new(FLOAT32, (5,), 0), starts=[0], ends=[2]))
+    assert checker.check(d.program).status == "pass"

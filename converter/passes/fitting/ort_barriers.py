@@ -5,9 +5,11 @@ from collections.abc import Collection
 import onnx_ir as ir
 from onnx_ir import Value
 
+from nnconv.converter.datatypes import FLOATS
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.passes.matching import producer
 
+FUSED_TYPES = (*FLOATS, ir.DataType.DOUBLE)
 _MAY_VANISH = ("Cast", "Dropout", "Expand", "Identity", "Reshape", "Slice", "Transpose")
 _LONGEST_RUN = 8
 

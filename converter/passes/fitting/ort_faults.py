@@ -48,8 +48,8 @@ def quantize_unfused(context: Context, node: ir.Node) -> Value | None:
 
 
 def dequantize_before_moving(context: Context, node: ir.Node) -> Value | None:
-    """For int8, the fault is in `output_dtype`, which QuantizeLinear has from opset 21 on."""
-    if operands(node)[0].dtype == INT8 and context.op.opset < 21:
+    """int8 with a zero point is safe until opset 21, where QuantizeLinear gains `output_dtype`."""
+    if operands(node)[0].dtype == INT8 and optional_operand(node, 2) and context.op.opset < 21:
         return None
     return quantization.dequantize_before_moving(context, node)
 

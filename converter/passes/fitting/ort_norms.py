@@ -8,9 +8,8 @@ https://github.com/microsoft/onnxruntime/pull/31144 (keepdims).
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOATS
 from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.ort_barriers import barrier, source_of
+from nnconv.converter.passes.fitting.ort_barriers import FUSED_TYPES, barrier, source_of
 from nnconv.converter.passes.fitting.profile import Workaround
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import (
@@ -84,13 +83,13 @@ def _last_size(x: Value) -> Sizes:
 WORKAROUNDS = (
     Workaround(
         "LayerNormalization",
-        FLOATS,
+        FUSED_TYPES,
         _norm_apart_from_sum,
         "the optimiser fuses it with an Add in front, whatever its axis and its scale's shape",
     ),
     Workaround(
         "Sqrt",
-        FLOATS,
+        FUSED_TYPES,
         _deviation_apart,
         "the optimiser takes other powers, shapes and orders for a written-out layer norm",
     ),

@@ -24,6 +24,7 @@ from nnconv.converter.passes.matching import (
 )
 
 _PRODUCTS = "Conv ConvTranspose Gemm MatMul"
+_ONE_SCALE = "the optimiser gives data with several scales to kernels that take one"
 
 
 def dequantizer_of(x: Value | None) -> ir.Node | None:
@@ -48,12 +49,13 @@ def _stored_bytes(weights: Value) -> ir.Node | None:
     node = producer(weights, "DequantizeLinear")
     if node is None or rank(weights) != 2 or operand(node, 0).dtype not in (INT8, UINT8):
         return None
-    quantizer = producer(node.inputs[0], "QuantizeLinear")
-    return node if is_constant((quantizer or node).inputs[0]) else None
+    return node if _is_of_weights(node) else None
 
 
 def _suits_integer_kernel(node: ir.Node, of_x: ir.Node, of_weights: ir.Node) -> bool:
-    """It has one scale for the data, one for each output channel, and their product for a bias."""
+    """It takes 8-bit data with one scale, a scale for each channel, and a bias in their units."""
+    if operand(of_x, 0).dtype not in (INT8, UINT8):
+        return False
     x_scale, scale = (constant_of(y.inputs[1]) for y in (of_x, of_weights))
     if x_scale is None or scale is None or attribute(of_weights, "block_size"):
         return True
@@ -102,6 +104,28 @@ def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
     if all(_are_equal(optional_operand(node, i), optional_operand(earlier, i)) for i in (1, 2)):
         return None
     return again(context.op, node, barrier(context.op, x), *parameters)
+
+
+def _quantize_per_axis_apart(context: Context, node: ir.Node) -> list[Value] | None:
+    x, *parameters = operands(node)
+    if x.producer() is None or not _has_several_scales(node):
+        return None
+    return again(context.op, node, barrier(context.op, x), *parameters)
+
+
+def _dequantize_per_axis_apart(context: Context, node: ir.Node) -> Value | None:
+    if _is_of_weights(node) or not _has_several_scales(node):
+        return None
+    return barrier(context.op, *again(context.op, node, *node.inputs))
+
+
+def _has_several_scales(node: ir.Node) -> bool:
+    return dims(node.inputs[1]) not in ((), (1,), None)
+
+
+def _is_of_weights(dequantizer: ir.Node) -> bool:
+    quantizer = producer(dequantizer.inputs[0], "QuantizeLinear")
+    return is_constant((quantizer or dequantizer).inputs[0])
 
 
 def _are_equal(a: Value | None, b: Value | None) -> bool:
@@ -167,6 +191,8 @@ WORKAROUNDS = (
         _requantize_apart,
         "the optimiser merges two roundings into one, with a third scale",
     ),
+    Workaround("QuantizeLinear", FLOATS, _quantize_per_axis_apart, _ONE_SCALE),
+    Workaround("DequantizeLinear", (INT8, UINT8), _dequantize_per_axis_apart, _ONE_SCALE),
     Workaround(
         "Cast",
         [INT32],

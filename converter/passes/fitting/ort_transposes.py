@@ -6,9 +6,10 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT16, FLOATS
+from nnconv.converter.datatypes import FLOAT16
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.passes.fitting.nodes import again, operands
+from nnconv.converter.passes.fitting.ort_barriers import FUSED_TYPES
 from nnconv.converter.passes.fitting.profile import Workaround
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import dims, optional_operand, rank, small_constant
@@ -61,7 +62,7 @@ def _product_at_one_rank(context: Context, node: ir.Node) -> Value | None:
 
 PRODUCT_OF_UNLIKE_RANKS = Workaround(
     "MatMul",
-    FLOATS,
+    FUSED_TYPES,
     _product_at_one_rank,
     "the optimiser loses a Transpose in a product with a vector, "
     "and crashes on a Transpose, a Cast, and a product of unlike ranks",

@@ -40,7 +40,7 @@ def dequantize(context: Context, node: ir.Node) -> Value | None:
 def _round_trip(context: Context, node: ir.Node) -> Value | None:
     quantizer = producer(node.inputs[0], "QuantizeLinear")
     levels = quantizer and _is_plain(node) and _levels(context.op, quantizer)
-    return _scaled(context.op, node, levels, apart=context.strict) if levels else None
+    return _scaled(context.op, node, levels, apart=True) if levels else None
 
 
 QUANTIZE_IN_FLOAT = Pass(
