@@ -98,9 +98,9 @@ def _reduce_over_no_axes(context: Context, node: ir.Node) -> Value | None:
 
 
 def _quantize_around(context: Context, node: ir.Node) -> Value | None:
-    """QLinearConv or QLinearMatMul with a scale for each channel, as the float operator."""
+    """QLinearConv or QLinearMatMul with a vector of scales or of data, as the float operator."""
     op, given, is_conv = context.op, operands(node), node.op_type == "QLinearConv"
-    if rank(given[4]) != 1 or dims(given[4]) == (1,):
+    if rank(given[4]) != 1 and 1 not in (rank(given[0]), rank(given[3])):
         return None
     x = op.DequantizeLinear(*given[:3])
     weights = op.DequantizeLinear(*given[3:6], axis=0 if is_conv else -1)
@@ -176,7 +176,7 @@ OF_THE_IMPORTER = (
         "QLinearConv QLinearMatMul",
         (INT8, UINT8),
         _quantize_around,
-        "a scale for each channel is refused",
+        "a scale for each channel is refused, and so is a product with a vector",
     ),
     Workaround(
         "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare",

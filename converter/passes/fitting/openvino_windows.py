@@ -132,8 +132,8 @@ def align_regions_as_given(context: Context, node: ir.Node) -> list[Value] | Non
 
 
 def resize_as_given(context: Context, node: ir.Node) -> Value | None:
-    if same_shape(operands(node)[0], node.outputs[0]) and not resampling.crops(node):
-        return None
+    if same_shape(x := operands(node)[0], node.outputs[0]) and not resampling.crops(node):
+        return x if _has_unread_option(node) else None
     is_right = not _has_unread_option(node) and all(
         _is_axis_right(node, axis, place) for axis, place in resampling.resized_axes(node).items()
     )
