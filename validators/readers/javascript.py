@@ -25,7 +25,7 @@ from nnconv.converter.graph import Graph
 from nnconv.converter.source import Reading
 from nnconv.validators.budgets import tolerances_for
 from nnconv.validators.cases import Case, CaseFailed, CaseSkipped, DataCase, Run, ScriptCase
-from nnconv.validators.comparison import compare
+from nnconv.validators.trial import Trial
 
 _USES_WEBNN = re.compile(
     rb"MLGraphBuilder|navigator\s*\.\s*ml\b|webnn_conformance_test|promise_test|// META:"
@@ -104,8 +104,8 @@ class _CheckedSuite(Suite):
             name: raw_data.tensor_of(_desc(example.expected[name]), data).numpy()
             for name, data in results.items()
         }
-        rule = example.tolerance or tolerances_for(source.build(), example.expected)[0]
-        return compare(got, example.expected, rule).problem
+        trial = Trial(source.build(), example.inputs, example.expected, example.tolerance, ())
+        return trial.judge(got).comparison.problem
 
 
 def _desc(array: Array) -> Desc:
