@@ -64,6 +64,7 @@ MISFUSED = {
         (2, 4, 4),
         "t = Transpose<perm=[0, 2, 1]>(x) s = Mul(t, two) y = MatMul(s, row)",
     ),
+    "transposed output": ((4, 4), "t = Transpose(x) y = Gemm(t, matrix) y2 = Transpose(y)"),
     "residual norm of two axes": ((2, 3, 4), residual("<axis=-2>(a, row, row)")),
     "residual norm with one scale": ((2, 3, 4), residual("(a, one)")),
     "norm of fourth powers": ((2, 3, 4), written_out(CENTRED, exponent="four")),
@@ -95,7 +96,7 @@ MISFUSED = {
     ),
     "scales of the data": (
         (2, 4, 5),
-        f"""{ROUNDED} e = DequantizeLinear(q, scales, middles) p = GlobalAveragePool(e) {ROUND_Y}""",
+        f"{ROUNDED} e = DequantizeLinear(q, scales, middles) p = GlobalAveragePool(e) {ROUND_Y}",
     ),
     "16-bit data": (
         (8, 4),
@@ -143,7 +144,8 @@ INTEGER_KERNELS = {
 
 def model_of(shape, nodes, opset):
     header = f'<ir_version: 10, opset_import: ["": {opset}]>'
-    model = onnx.parser.parse_model(f"{header} main (float{list(shape)} x) => (y) {{{nodes}}}")
+    signature = f"(float{list(shape)} x) => ({'y, y2' if 'y2' in nodes else 'y'})"
+    model = onnx.parser.parse_model(f"{header} main {signature} {{{nodes}}}")
     used = {name for node in model.graph.node for name in node.input}
     for name in used & CONSTANTS.keys():
         model.graph.initializer.append(onnx.numpy_helper.from_array(CONSTANTS[name], name))

@@ -5,7 +5,7 @@ from onnx_ir import Value
 
 from nnconv.converter.datatypes import FLOAT16, FLOAT32, INT8, NIBBLES, NUMBERS
 from nnconv.converter.desc import Desc
-from nnconv.converter.passes.fitting import decompositions, ort_norms, quantization
+from nnconv.converter.passes.fitting import decompositions, ort_norms, ort_transposes, quantization
 from nnconv.converter.passes.fitting.integers import reduce_by_halving
 from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
 from nnconv.converter.passes.fitting.profile import PROFILED, Workaround
@@ -164,6 +164,7 @@ def _divide_one_apart(context: Context, node: ir.Node) -> Value | None:
 
 OF_THE_OPTIMISER = (
     *ort_norms.WORKAROUNDS,
+    ort_transposes.TRANSPOSE_OF_AN_OUTPUT,
     Workaround(
         "Gather",
         PROFILED,

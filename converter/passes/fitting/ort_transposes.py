@@ -9,10 +9,10 @@ from onnx_ir import Value
 from nnconv.converter.datatypes import FLOAT16
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.ort_barriers import FUSED_TYPES
+from nnconv.converter.passes.fitting.ort_barriers import FUSED_TYPES, barrier
 from nnconv.converter.passes.fitting.profile import Workaround
 from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import dims, optional_operand, rank, small_constant
+from nnconv.converter.passes.matching import dims, optional_operand, producer, rank, small_constant
 
 _STOP_TRANSPOSES = frozenset(
     {"AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "MatMul", "Gemm"}
@@ -68,6 +68,22 @@ PRODUCT_OF_UNLIKE_RANKS = Workaround(
     "and crashes on a Transpose, a Cast, and a product of unlike ranks",
 )
 """For float16, the runtime may put the Cast there itself."""
+
+
+def _transpose_apart_from_output(context: Context, node: ir.Node) -> list[Value] | None:
+    (x,) = operands(node)
+    # The optimiser makes a Gemm of a MatMul and the sum that follows.
+    if not x.is_graph_output() or rank(x) != 2 or not producer(x, "Add", "Gemm", "Sum"):
+        return None
+    return again(context.op, node, barrier(context.op, x))
+
+
+TRANSPOSE_OF_AN_OUTPUT = Workaround(  # seen in 1.32
+    "Transpose",
+    FUSED_TYPES,
+    _transpose_apart_from_output,
+    "the optimiser fuses it into a Gemm whose own result is an output, and loses that",
+)
 
 
 def _may_be_transposed_then_cast(x: Value) -> bool:
