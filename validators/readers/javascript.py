@@ -25,6 +25,7 @@ from nnconv.converter.graph import Graph
 from nnconv.converter.source import Reading
 from nnconv.validators.budgets import tolerances_for
 from nnconv.validators.cases import Case, CaseFailed, CaseSkipped, DataCase, Run, ScriptCase
+from nnconv.validators.comparison import compare
 from nnconv.validators.trial import Trial
 
 _USES_WEBNN = re.compile(
@@ -104,7 +105,9 @@ class _CheckedSuite(Suite):
             name: raw_data.tensor_of(_desc(example.expected[name]), data).numpy()
             for name, data in results.items()
         }
-        trial = Trial(source.build(), example.inputs, example.expected, example.tolerance, ())
+        if example.tolerance:  # The script may then have given values alone, with no graph.
+            return compare(got, example.expected, example.tolerance).problem
+        trial = Trial(source.build(), example.inputs, example.expected, None, ())
         return trial.judge(got).comparison.problem
 
 
