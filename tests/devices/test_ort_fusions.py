@@ -8,7 +8,7 @@ import pytest
 
 from nnconv.plugins.devices import target_for
 from nnconv.validators.onnx_reference import evaluate_onnx
-from tests.devices.models import assert_same, fitted, noise, operators, run
+from tests.devices.models import assert_same, fitted, noise, opened, operators, run
 
 FULL_RANGE = np.int8([[127, -128, 90, -3], [127, -128, 70, 5]] * 2)
 CONSTANTS = {
@@ -156,14 +156,14 @@ def model_of(shape, nodes, opset):
 def checked(plugins, cpu):
     """Converts a model, and checks its values against the source's with the optimiser off."""
 
-    def convert(shape, nodes, opset=17):
+    def convert(shape, nodes, opset=17, device="ort:cpu"):
         source, inputs = model_of(shape, nodes, opset), {"x": noise(*shape)}
         if {"ConvInteger", "MatMulInteger", "QLinearMatMul"} & {*operators(source)}:
             expected = evaluate_onnx(ir.from_proto(source), inputs)  # the runtime may saturate
         else:
             expected = cpu.load(source.SerializeToString(), optimize=False).run(inputs)
-        model = fitted(source, target_for("ort:cpu", plugins.backends))
-        assert_same(run(cpu, model, inputs), expected.values(), 1e-5)
+        model = fitted(source, target_for(device, plugins.backends))
+        assert_same(run(opened(device, plugins), model, inputs), expected.values(), 1e-5)
         return model
 
     return convert
@@ -180,6 +180,11 @@ def kernels_of(model, folder):
 @pytest.mark.parametrize("name", MISFUSED)
 def test_a_near_miss_keeps_its_values(checked, name):
     checked(*MISFUSED[name])
+
+
+@pytest.mark.parametrize("name", ["residual norm of two axes", "norm of fourth powers"])
+def test_other_providers_share_the_optimiser(checked, name):
+    checked(*MISFUSED[name], device="ort:webgpu")
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ _LONGEST_RUN = 8
 
 
 def barrier(op: Emitter, x: Value) -> Value:
-    """A copy of the floats `x`. The optimiser neither removes it nor fuses across it."""
-    return op.Sum(x)
+    """A copy of `x` that every provider runs, and the optimiser neither removes nor fuses."""
+    return op.Max(x, x)
 
 
 def source_of(x: Value | None, op_type: str, through: Collection[str] = ()) -> ir.Node | None:
