@@ -156,3 +156,5 @@ def test_a_result_says_when_the_file_changed_the_model(source, file, changed):
     add_choices(file, "ort:cpu", {site: Choice(other if changed else default)})
     (result,) = nnconv.validate(source, runs=0, jobs=1).results
     assert (result.status, "tuned" in result.labels) == ("pass", changed)
+    (explained,) = nnconv.explain(source)
+    assert ("tuning file" in "".join(explained.evidence)) == changed

@@ -19,6 +19,7 @@ from nnconv.validators.explain.laboratory import Failure, Laboratory, Values
 from nnconv.validators.explain.search import fewest_steps
 from nnconv.validators.explain.subjects import GraphSubject, OnnxSubject, Subject
 from nnconv.validators.recording import as_example
+from nnconv.validators.results import LABELS
 from nnconv.validators.trial import Trial
 
 
@@ -58,6 +59,9 @@ class _Inquiry:
     def run(self) -> Reproducer | None:
         found, trial = self.explanation, self._whole.trial
         outcome = self._lab.on_device(self._whole.build(), trial.inputs)
+        if self._lab.last_was_tuned:
+            found.evidence.append(LABELS["tuned"])
+        found.evidence += (trial.remark or "").splitlines()
         symptom = self._whole.verdict(outcome)
         if symptom is None:
             assert not isinstance(outcome, Failure)

@@ -26,6 +26,7 @@ from nnconv.validators.options import RunOptions
 from nnconv.validators.processes import can_fork
 from nnconv.validators.results import Status
 from nnconv.validators.simulation import SIMULATIONS
+from nnconv.validators.tuning import was_tuned
 from nnconv.validators.tuning_file import read_choices, tuning_path
 from nnconv.validators.workers import START_SECONDS, Service, Worker, WorkerCrashed, WorkerTimedOut
 
@@ -59,6 +60,8 @@ class Laboratory:
         self.target = Target(name) if self.simulation else target_for(name, plugins.backends)
         choices = read_choices(tuning_path()).get(name, {}) if settings.optimize else {}
         self._tuned = {site: choice.form for site, choice in choices.items()}
+        self.last_was_tuned = False
+        """Whether the tuning file changed the model that was converted last."""
         self.witnesses = [ONNX_REFERENCE] if name == _ORT_CPU else [_ORT_CPU, ONNX_REFERENCE]
         """Other implementations of ONNX, the quickest first."""
 
@@ -74,9 +77,11 @@ class Laboratory:
         self._worker, self._opened = None, {}
 
     def convert(self, model: Model, passes: Sequence[Pass] | None = None) -> ir.Model:
-        return convert_graph(
+        conversion = convert_graph(
             model, self.target, self.settings, tuned=self._tuned, passes=passes
-        ).model
+        )
+        self.last_was_tuned = was_tuned(conversion)
+        return conversion.model
 
     def on_device(self, model: Model, inputs: Values, *, optimize: bool = True) -> Values | Failure:
         """What `validate` does. `optimize` is the runtime's own graph optimisation."""
