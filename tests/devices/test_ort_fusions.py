@@ -182,7 +182,7 @@ def test_a_near_miss_keeps_its_values(checked, name):
     checked(*MISFUSED[name])
 
 
-@pytest.mark.parametrize("name", ["residual norm of two axes", "norm of fourth powers"])
+@pytest.mark.parametrize("name", ["transposed output", "norm of fourth powers"])
 def test_other_providers_share_the_optimiser(checked, name):
     checked(*MISFUSED[name], device="ort:webgpu")
 
