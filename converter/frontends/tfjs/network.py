@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from nnconv.converter.errors import InputError, did_you_mean, quoted
 from nnconv.converter.frontends.tfjs.keras import config_of, snake_case
@@ -33,15 +35,21 @@ class Call:
     config: Mapping[str, Any]
     models: Sequence[str] = ()
     """The names of the models around it."""
-    inputs: Sequence[Tensor | float] = ()
+    positional: Sequence[Any] = ()
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    scope: tuple[int, ...] = ()
+    """A number for each call of a nested model that it is part of."""
 
     def __str__(self) -> str:
         return str(self.config["name"])
 
+    @property
+    def inputs(self) -> list[Any]:
+        """The tensors, numbers and arrays among its positional arguments."""
+        return _inputs(self.positional)
+
     def needs(self) -> list[Tensor]:
-        keywords = (x for value in self.arguments.values() for x in _leaves(value))
-        return [x for x in (*self.inputs, *keywords) if isinstance(x, Tensor)]
+        return [x for x in leaves([self.positional, self.arguments]) if isinstance(x, Tensor)]
 
 
 class Network:
@@ -67,6 +75,8 @@ class Network:
         config: Mapping[str, Any],
         given: Sequence[Tensor | float] | None = None,
         around: Sequence[str] = (),
+        scope: tuple[int, ...] = (),
+        training: bool = False,
     ) -> tuple[list[Tensor], list[tuple[str, Tensor]]]:
         """A model's inputs and its named outputs, when it is called on `given` or stands alone."""
         layers, starts, ends = (_sequential if kind == "Sequential" else _functional)(config)
@@ -83,35 +93,47 @@ class Network:
             return layers[name].sites[index]
 
         def resolved(value: Any) -> Any:
-            if isinstance(value, Link):
-                made = calls[value[:2]]
-                return Tensor(made, value.output) if isinstance(made, Call) else made[value.output]
-            return list(map(resolved, value)) if isinstance(value, list) else value
+            if not isinstance(value, Link):
+                return value
+            made = calls[value[:2]]
+            return Tensor(made, value.output) if isinstance(made, Call) else made[value.output]
 
         roots = [link[:2] for link in (*starts, *ends)]
         for link in in_order(roots, lambda link: site(link).needs(), calls.__contains__):
             self._calls += 1
             if self._calls > MAX_OPERATORS:
                 raise InputError(f"the model is past the limit of {MAX_OPERATORS:,} layers")
-            layer, inputs = layers[link[0]], resolved(site(link).inputs)
+            layer, positional = layers[link[0]], mapped(resolved, site(link).positional)
+            arguments = mapped(resolved, site(link).arguments)
+            arguments |= {"training": True} if training else {}
             if layer.kind in MODELS:
-                calls[link] = [x for _, x in self.open(layer.kind, layer.config, inputs, models)[1]]
+                inputs = _with_masks(_inputs(positional), arguments.get("mask"), scope)
+                inside = (*scope, self._calls), bool(arguments.get("training"))
+                _, outputs = self.open(layer.kind, layer.config, inputs, models, *inside)
+                calls[link] = [x for _, x in outputs]
             else:
-                arguments = {key: resolved(x) for key, x in site(link).arguments.items()}
-                calls[link] = Call(layer.kind, layer.config, models, inputs, arguments)
+                calls[link] = Call(layer.kind, layer.config, models, positional, arguments, scope)
             self.named.setdefault(link[0], []).append(resolved(Link(*link, 0)))
-        return resolved(starts), [(link.layer, resolved(link)) for link in ends]
+        return mapped(resolved, starts), [(link.layer, resolved(link)) for link in ends]
+
+
+def _with_masks(inputs: list[Any], masks: Any, scope: tuple[int, ...]) -> list[Any]:
+    """The inputs of a nested model, each with the mask that the call states for it."""
+    for at, mask in enumerate(leaves(masks)):
+        if isinstance(mask, Tensor):
+            config = {"name": f"{inputs[at].call}_masked"}
+            inputs[at] = Tensor(Call("Activation", config, (), [inputs[at]], {"mask": mask}, scope))
+    return inputs
 
 
 class _Site(NamedTuple):
     """One call of a layer, as the configuration has it."""
 
-    inputs: list[Link | float]
+    positional: list[Any]
     arguments: dict[str, Any]
 
     def needs(self) -> list[tuple[str, int]]:
-        leaves = _leaves([self.inputs, [*self.arguments.values()]])
-        return [x[:2] for x in leaves if isinstance(x, Link)]
+        return [x[:2] for x in leaves([*self]) if isinstance(x, Link)]
 
 
 class _Entry(NamedTuple):
@@ -157,7 +179,7 @@ def _functional(config: Mapping[str, Any]) -> _Layout:
         nodes = entry.get("inbound_nodes") or entry.get("inboundNodes") or [[]]
         entries.append(_Entry(kind, settings, dict(enumerate(map(_site, nodes)))))
     starts, ends = (
-        list(_leaves(_linked(config[key]))) for key in ("input_layers", "output_layers")
+        list(leaves(_decoded(config[key]))) for key in ("input_layers", "output_layers")
     )
     used = {link[:2] for link in ends}
     used.update(link for entry in entries for site in entry.sites.values() for link in site.needs())
@@ -178,37 +200,64 @@ def _by_name(entries: Sequence[_Entry]) -> dict[str, _Entry]:
 
 def _site(node: Any) -> _Site:
     match node:
-        case {"args": inputs}:  # Keras 3
+        case {"args": positional}:  # Keras 3
             keywords = node.get("kwargs", {})
         case [str(), _, _, dict(keywords)] | [[str(), _, _, dict(keywords)], *_]:
-            inputs = node
+            positional = [node]
         case _:
-            inputs, keywords = node, {}
+            positional, keywords = [node], {}
     return _Site(
-        [x for x in _leaves(_linked(inputs)) if x is not None],
-        {snake_case(key): _linked(value) for key, value in keywords.items()},
+        list(map(_decoded, positional)),
+        {snake_case(key): _decoded(value) for key, value in keywords.items()},
     )
 
 
-def _linked(value: Any) -> Any:
-    """A value with a Link for each reference to a tensor, and lists for its other structure."""
+def _decoded(value: Any) -> Any:
+    """An argument as Python had it, with a Link for each tensor and a list for each container."""
     match value:
+        case ["_CONSTANT_VALUE", -1, constant, *_]:
+            return np.array(constant) if isinstance(constant, list) else constant
         case [str(layer), int(call), int(output), *_]:
             return Link(layer, call, output)
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history}}:
-            return _linked(history)
-        case {"class_name": "__tuple__", "config": {"value": items}}:
-            return _linked(items)
+            return _decoded(history)
+        case {"class_name": "__tuple__", "config": {"value": items}} | {
+            "class_name": "__tuple__",
+            "items": items,
+        }:
+            return _decoded(items)
+        case {"class_name": "__numpy__" | "__tensor__", "config": {"value": data, "dtype": dtype}}:
+            return np.array(data, float if "float" in dtype else dtype)
+        case {"class_name": "__ellipsis__"}:
+            return ...
+        case {"class_name": "__slice__", "config": bounds}:
+            return _decoded(bounds)
+        case {"start": start, "stop": stop, "step": step}:
+            return slice(*map(_decoded, (start, stop, step)))
         case dict():
-            return [_linked(value[key]) for key in sorted(value)]
+            return [_decoded(value[key]) for key in sorted(value)]
         case list():
-            return list(map(_linked, value))
+            return list(map(_decoded, value))
     return value
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _leaves(item)
-    else:
-        yield value
+def mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    """Arguments of the same structure, with each leaf changed."""
+    match value:
+        case list():
+            return [mapped(change, item) for item in value]
+        case dict():
+            return {key: mapped(change, item) for key, item in value.items()}
+        case slice():
+            return slice(*mapped(change, [value.start, value.stop, value.step]))
+    return change(value)
+
+
+def leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(found.append, value)
+    return found
+
+
+def _inputs(positional: Sequence[Any]) -> list[Any]:
+    return [x for x in leaves(positional) if isinstance(x, Tensor | int | float | np.ndarray)]

@@ -144,3 +144,10 @@ def depth_to_space(b: Builder, x: Operand, block: int) -> Operand:
     blocks = reshape(b, x, (batch, height, width, block, block, channels // block**2))
     rows = transpose(b, blocks, (0, 1, 3, 2, 4, 5))
     return reshape(b, rows, (batch, height * block, width * block, channels // block**2))
+
+
+def space_to_depth(b: Builder, x: Operand, block: int) -> Operand:
+    batch, height, width, channels = x.shape
+    cells = reshape(b, x, (batch, height // block, block, width // block, block * channels))
+    shape = (batch, height // block, width // block, block**2 * channels)
+    return reshape(b, transpose(b, cells, (0, 1, 3, 2, 4)), shape)

@@ -1,9 +1,10 @@
 """What the families of layers share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
-from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
+from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer, snake_case
 from nnconv.converter.graph import Operand
@@ -16,20 +17,6 @@ def of_each_rank(name: str, convert: Callable[..., Any]) -> Table:
     return {name.format(rank): convert for rank in (1, 2, 3)}
 
 
-def activation_name(layer: Layer, key: str, default: str) -> str:
-    setting = layer.get(key, default)
-    if isinstance(setting, dict):  # a function that Keras has serialised
-        setting = setting["config"] if isinstance(setting["config"], str) else setting["class_name"]
-    name = arithmetic.activation_key(setting)
-    if name == "hardsigmoid" and layer.is_keras3:
-        return "hardsigmoid6"
-    return name if name in arithmetic.ACTIVATIONS else str(setting)
-
-
-def activate(b: Builder, layer: Layer, x: Operand) -> Operand:
-    return arithmetic.activate(b, activation_name(layer, "activation", "linear"), x)
-
-
 def is_channels_first(layer: Layer) -> bool:
     return snake_case(layer.get("data_format", "")) == "channels_first"
 
@@ -37,11 +24,12 @@ def is_channels_first(layer: Layer) -> bool:
 def in_any_layout(convert: Callable[[Builder, Layer, Operand], Operand]) -> Callable[..., Operand]:
     """Lets a converter for inputs with the channels last serve `channels_first` too."""
 
-    def in_layout(b: Builder, layer: Layer, x: Operand) -> Operand:
-        if layer.is_keras3:
-            layer.mask = None  # no layer that moves along the sequence passes a mask on
-        if not is_channels_first(layer):
-            return convert(b, layer, x)
-        return shaping.move_axis(b, convert(b, layer, shaping.move_axis(b, x, 1, -1)), -1, 1)
+    return lambda b, layer, x: in_layout(b, x, is_channels_first(layer), partial(convert, b, layer))
 
-    return in_layout
+
+def in_layout(
+    b: Builder, x: Operand, channels_first: bool, change: Callable[[Operand], Operand]
+) -> Operand:
+    if not channels_first:
+        return change(x)
+    return shaping.move_axis(b, change(shaping.move_axis(b, x, 1, -1)), -1, 1)

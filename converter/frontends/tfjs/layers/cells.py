@@ -8,7 +8,7 @@ from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping, windows
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
-from nnconv.converter.frontends.tfjs.layers._common import activation_name
+from nnconv.converter.frontends.tfjs.layers.activations import Activation, activation_of
 from nnconv.converter.frontends.tfjs.layers.convolution import window_of
 from nnconv.converter.graph import Operand
 
@@ -30,15 +30,15 @@ class Cell:
         self.kernel, self.recurrent = layer.weight("kernel"), layer.weight("recurrent_kernel")
         self.bias = layer.bias()
         self.units = self.recurrent.shape[-2]
-        self.activation = activation_name(layer, "activation", "tanh")
-        self.gate_activation = activation_name(layer, "recurrent_activation", "hardsigmoid")
+        self.activation = activation_of(layer, "activation", "tanh")
+        self.gate_activation = activation_of(layer, "recurrent_activation", "hard_sigmoid")
 
     def project(self, x: Operand) -> Operand:
         """The inputs' share of all steps, which needs no loop. Both are [steps, batch, ...]."""
         return arithmetic.matmul(self.b, x, self.kernel, self.bias)
 
-    def state_shape(self, projected: Operand) -> Shape:
-        return (*projected.shape[1:-1], self.units)
+    def state_shape(self, x: Operand) -> Shape:
+        return (x.shape[1], self.units)
 
     def step(self, projected: Operand, states: Sequence[Operand]) -> list[Operand]:
         return [self.squash(self.b.add(projected, self.feed_back(states[0])))]
@@ -53,15 +53,15 @@ class Cell:
         return arithmetic.matmul(self.b, hidden, self.recurrent)
 
     def squash(self, x: Operand) -> Operand:
-        return arithmetic.activate(self.b, self.activation, x)
+        return self.activation.apply(self.b, x)
 
     def gate(self, x: Operand) -> Operand:
-        return arithmetic.activate(self.b, self.gate_activation, x)
+        return self.gate_activation.apply(self.b, x)
 
     def _call(
-        self, name: str, x: Operand, activations: Sequence[str], options: dict[str, Any]
+        self, name: str, x: Operand, activations: Sequence[Activation], options: dict[str, Any]
     ) -> list[Operand] | None:
-        if not _NATIVE_ACTIVATIONS.keys() >= {*activations}:
+        if not _NATIVE_ACTIVATIONS.keys() >= {activation.name for activation in activations}:
             return None
         b, steps = self.b, x.shape[0]
         weights = (shaping.unsqueeze(b, b.transpose(w), 0) for w in (self.kernel, self.recurrent))
@@ -71,7 +71,7 @@ class Cell:
             *weights,
             steps if isinstance(steps, int) else str(steps),
             self.units,
-            activations=[_NATIVE_ACTIVATIONS[activation] for activation in activations],
+            activations=[_NATIVE_ACTIVATIONS[activation.name] for activation in activations],
             **{
                 k: shaping.unsqueeze(b, v, 0) if isinstance(v, Operand) else v
                 for k, v in options.items()
@@ -137,13 +137,18 @@ class Lstm(Cell):
 
 
 class ConvLstm(Lstm):
+    def __init__(self, b: Builder, layer: Layer) -> None:
+        super().__init__(b, layer)
+        self.window = window_of(layer, self.kernel.rank - 2)
+        layer.read.add("data_format")  # the layer around it moves the channels
+
+    def state_shape(self, x: Operand) -> Shape:
+        return (*self.project(x).shape[1:-1], self.units)
+
     def project(self, x: Operand) -> Operand:
         b, (steps, batch, *image) = self.b, x.shape
-        frames, window = (
-            shaping.reshape(b, x, (steps * batch, *image)),
-            window_of(self.layer, x.rank - 3),
-        )
-        y = windows.convolve(b, frames, self.kernel, window, self.bias)
+        frames = shaping.reshape(b, x, (steps * batch, *image))
+        y = windows.convolve(b, frames, self.kernel, self.window, self.bias)
         return shaping.reshape(b, y, (steps, batch, *y.shape[1:]))
 
     def feed_back(self, hidden: Operand) -> Operand:
@@ -165,10 +170,15 @@ CELLS: dict[str, type[Cell]] = {
 def cells_of(b: Builder, layer: Layer) -> list[Cell]:
     """The cell of a recurrent layer, or its stack of cells."""
     if layer.kind in ("RNN", "ConvRNN2D"):
-        return cells_of(b, layer.inner(layer.get("cell")))
-    if layer.kind == "StackedRNNCells":
-        stack = (layer.inner(entry, f"RNNCell_{at}") for at, entry in enumerate(layer.get("cells")))
-        return [cell for inner in stack for cell in cells_of(b, inner)]
-    if (kind := layer.kind.removesuffix("Cell")) not in CELLS:
+        stack = [layer.inner(layer.get("cell"))]
+    elif layer.kind == "StackedRNNCells":
+        stack = [layer.inner(entry, f"RNNCell_{at}") for at, entry in enumerate(layer.get("cells"))]
+    elif (kind := layer.kind.removesuffix("Cell")) in CELLS:
+        return [CELLS[kind](b, layer)]
+    else:
         raise InputError(f"the cell {quoted(layer.kind)} is not supported")
-    return [CELLS[kind](b, layer)]
+    cells = [cell for inner in stack for cell in cells_of(b, inner)]
+    for inner in stack:
+        layer.read.update(inner.config)  # tfjs repeats a cell's settings in its layer
+        inner.refuse_unread()
+    return cells

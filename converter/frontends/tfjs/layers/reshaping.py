@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nnconv.converter.dims import product
-from nnconv.converter.errors import require
+from nnconv.converter.dims import names_in, product
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, images, indexing, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
+from nnconv.converter.frontends.tfjs.layers import op_images, op_movement
 from nnconv.converter.frontends.tfjs.layers._common import (
     Table,
     in_any_layout,
@@ -17,13 +17,19 @@ from nnconv.converter.graph import Operand
 
 
 def flatten(b: Builder, layer: Layer, x: Operand) -> Operand:
+    layer.framework.tfjs_fails_if(x.rank < 3 or any(names_in(x.shape[1:])))
     ordered = shaping.move_axis(b, x, 1, -1) if is_channels_first(layer) and x.rank > 1 else x
     return shaping.reshape(b, ordered, (x.shape[0], product(x.shape[1:])))
 
 
 def reshape(b: Builder, layer: Layer, x: Operand) -> Operand:
     sizes = [-1 if size is None else size for size in layer.get("target_shape")]
-    return shaping.reshape(b, x, (x.shape[0], *sizes))
+    y = shaping.reshape(b, x, (x.shape[0], *sizes))
+    if not (layer.framework.is_rehearsal and -1 in sizes and any(names_in(x.shape))):
+        return y
+    # With an open batch tfjs leaves that size open too, and then cannot make weights for it.
+    opened = shaping.replaced(y.shape, sizes.index(-1) + 1, b.sizes.fresh())
+    return b.reshapeDynamic(y, b.vector(y.shape), opened)
 
 
 def repeat_vector(b: Builder, layer: Layer, x: Operand) -> Operand:
@@ -45,43 +51,39 @@ def cropping(b: Builder, layer: Layer, x: Operand) -> Operand:
     return indexing.strided(b, x, spans)
 
 
-def _is_nearest(layer: Layer, default: str) -> bool:
-    method = layer.get("interpolation", default)
-    require(method in ("nearest", "bilinear"), "only nearest and bilinear are supported")
-    return bool(method == "nearest")
-
-
 def upsampling(b: Builder, layer: Layer, x: Operand) -> Operand:
     factors = layer.per_axis("size", x.rank - 2, 2)
+    if x.rank != 4:
+        for axis, factor in enumerate(factors, 1):
+            x = op_movement.repeat(b, x, factor, axis)
+        return x
     sizes = [size * factor for size, factor in zip(x.shape[1:-1], factors, strict=True)]
-    if x.rank == 4:
-        nearest = _is_nearest(layer, "nearest")
-        return images.resize(b, x, sizes, nearest=nearest, half_pixel=layer.is_keras3)
-    for axis, (size, factor) in enumerate(zip(sizes, factors, strict=True), 1):
-        repeats = shaping.replaced([1] * (x.rank + 1), axis + 1, factor)
-        copies = shaping.tile(b, shaping.unsqueeze(b, x, axis + 1), repeats)
-        x = shaping.reshape(b, copies, shaping.replaced(x.shape, axis, size))
-    return x
+    nearest = op_images.is_nearest(layer.get("interpolation", "nearest"))
+    half_pixel = not layer.is_tfjs and layer.keras >= (2, 3)
+    return images.resize(b, x, sizes, nearest=nearest, half_pixel=half_pixel)
 
 
 def resizing(b: Builder, layer: Layer, x: Operand) -> Operand:
     """As in Keras: tfjs has this layer, but fails when a model runs it."""
-    keeps_ratio = any(layer.get(f"{way}_to_aspect_ratio", False) for way in ("crop", "pad"))
-    require(not keeps_ratio, "keeping the aspect ratio is not supported")
-    sizes = [layer.get("height"), layer.get("width")]
-    return images.resize(b, x, sizes, nearest=_is_nearest(layer, "bilinear"), half_pixel=True)
+    keys = ("interpolation", "antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio")
+    options = {key: layer.get(key) for key in keys if layer.get(key, None)}
+    layer.read |= {"fill_mode", "fill_value"}  # which only padding uses
+    size = [layer.get("height"), layer.get("width")]
+    return op_images.resize(b, arithmetic.floats(b, x), size, **options)
 
 
 def center_crop(b: Builder, layer: Layer, x: Operand) -> Operand:
     sizes = [layer.get("height"), layer.get("width")]
     olds = [b.number(size, "the size of a cropped image") for size in x.shape[1:3]]
     if any(old < new for old, new in zip(olds, sizes, strict=True)):
-        require(not layer.is_keras3, "the image is smaller than the crop")
+        layer.framework.tfjs_fails_if(True)
+        if not layer.is_tfjs:
+            return op_images.resize(b, x, sizes, crop_to_aspect_ratio=True)
         return arithmetic.cast(b, images.resize(b, x, sizes, nearest=False), x.dtype)
     for axis, (old, new) in enumerate(zip(olds, sizes, strict=True), 1):
         start = (old - new) // 2
-        if layer.is_keras3:
-            x = indexing.window(b, x, axis, start, new)
+        if not layer.is_tfjs:
+            x = indexing.window(b, arithmetic.floats(b, x), axis, start, new)
             continue
         # tfjs samples a box in relative coordinates, and never starts a narrower one at column 0.
         start = max(start, axis == 2 and old > new)

@@ -83,13 +83,6 @@ def reverse(b: Builder, node: TfNode, x: Operand, which: Operand) -> Operand:
     return b.reverse(x, axes=[shaping.axis_of(axis, x.rank) for axis in axes]) if axes else x
 
 
-def space_to_depth(b: Builder, node: TfNode, x: Operand) -> Operand:
-    (batch, height, width, channels), n = x.shape, node.get("block_size")
-    cells = shaping.reshape(b, x, (batch, height // n, n, width // n, n * channels))
-    shape = (batch, height // n, width // n, n * n * channels)
-    return shaping.reshape(b, shaping.transpose(b, cells, (0, 1, 3, 2, 4)), shape)
-
-
 OPERATORS: Table = {
     **dict.fromkeys(_PASSING_ON, lambda b, node, x, *rest: x),
     **dict.fromkeys(("Concat", "ConcatV2"), concat),
@@ -106,7 +99,9 @@ OPERATORS: Table = {
     "NoOp": lambda b, node: b.constant(1.0),
     "Pack": pack,
     "Reshape": lambda b, node, x, shape: shaping.reshape(b, x, b.dims(shape)),
-    "SpaceToDepth": in_any_layout(space_to_depth),
+    "SpaceToDepth": in_any_layout(
+        lambda b, node, x: shaping.space_to_depth(b, x, node.get("block_size"))
+    ),
     "Squeeze": squeeze,
     "Tile": lambda b, node, x, repeats: shaping.tile(b, x, b.dims(repeats)),
     "Transpose": lambda b, node, x, axes: shaping.transpose(b, x, integers(b, axes, "the order")),

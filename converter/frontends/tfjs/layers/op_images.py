@@ -1,0 +1,93 @@
+"""Operations on images."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from nnconv.converter.errors import quoted, require
+from nnconv.converter.frontends.tfjs.blocks import images, indexing, shaping, windows
+from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.frontends.tfjs.layers._common import Table, in_layout
+from nnconv.converter.frontends.tfjs.layers.op_movement import sizes_of
+from nnconv.converter.graph import Operand
+
+
+def _in_layout(
+    b: Builder, x: Operand, data_format: str | None, change: Callable[[Operand], Operand]
+) -> Operand:
+    return in_layout(b, x, data_format in ("channels_first", "NCHW"), change)
+
+
+def is_nearest(method: str) -> bool:
+    require(method in ("nearest", "bilinear"), f"interpolation {quoted(method)} is not supported")
+    return method == "nearest"
+
+
+def resize(
+    b: Builder,
+    x: Operand,
+    size: Any,
+    interpolation: str = "bilinear",
+    *,
+    antialias: bool = False,
+    crop_to_aspect_ratio: bool = False,
+    pad_to_aspect_ratio: bool = False,
+    fill_mode: str = "constant",
+    fill_value: float = 0,
+    data_format: str | None = None,
+) -> Operand:
+    require(not antialias, "antialias is not supported")
+    require(not pad_to_aspect_ratio, "pad_to_aspect_ratio is not supported")
+    sizes, nearest = sizes_of(b, size), is_nearest(interpolation)
+
+    def resized(y: Operand) -> Operand:
+        if crop_to_aspect_ratio:
+            height, width, rows, columns = (
+                b.number(dim, "the size of a cropped image") for dim in (*y.shape[1:3], *sizes)
+            )
+            fits = (1, height, width * rows // columns), (2, width, height * columns // rows)
+            for axis, old, wanted in fits:
+                new = max(min(old, wanted), 1)
+                y = indexing.window(b, y, axis, (old - new) // 2, new)
+        return images.resize(b, y, sizes, nearest=nearest, half_pixel=True)
+
+    if x.rank == 3:  # one image
+        batch = _in_layout(b, shaping.unsqueeze(b, x, 0), data_format, resized)
+        return shaping.squeeze(b, batch, [0])
+    return _in_layout(b, x, data_format, resized)
+
+
+def pool(
+    name: str,
+    b: Builder,
+    x: Operand,
+    pool_size: Any,
+    strides: Any = None,
+    padding: Any = "valid",
+    data_format: str | None = None,
+) -> Operand:
+    rank = x.rank - 2
+    taps, steps = (
+        [n] * rank if isinstance(n, int) else n for n in (pool_size, strides or pool_size)
+    )
+    window = windows.Window(steps, [1] * rank, padding.lower())
+    return _in_layout(b, x, data_format, lambda y: windows.pool(b, name, y, taps, window))
+
+
+def in_blocks(
+    change: Callable[..., Operand],
+    b: Builder,
+    x: Operand,
+    block_size: int,
+    data_format: str | None = None,
+) -> Operand:
+    return _in_layout(b, x, data_format, lambda y: change(b, y, block_size))
+
+
+FUNCTIONS: Table = {
+    "averagepool": partial(pool, "averagePool2d"),
+    "depthtospace": partial(in_blocks, shaping.depth_to_space),
+    "maxpool": partial(pool, "maxPool2d"),
+    "resize": resize,
+    "spacetodepth": partial(in_blocks, shaping.space_to_depth),
+}
