@@ -149,6 +149,7 @@ def _sequential(config: Mapping[str, Any]) -> _Layout:
     listed = [config_of(entry) for entry in config["layers"]]
     for at, (kind, settings) in enumerate(listed):
         settings.setdefault("name", f"{snake_case(kind)}_{at}")
+        settings.setdefault("trainable", True)  # it is a layer, and not an operation
     if listed[0][0] != "InputLayer":
         listed.insert(0, ("InputLayer", _implied_input(config, *listed[0])))
     links = [Link(settings["name"], 0, 0) for _, settings in listed]
