@@ -115,6 +115,12 @@ CASES = {
     ),
     "computed repeats": (13, image("s = Shape(x)  y = Tile(x, s)")),
     "through float16": (13, image("h = Cast<to=10>(x)  y = Cast<to=1>(h)")),
+    "float8": (
+        21,
+        image(
+            "b = Mul(x, c)  f = Cast<to=17>(b)  y = Cast<to=1>(f)", "float c = {400}", "1, 2, 3, 4"
+        ),
+    ),
     "peepholes": (14, recurrent("LSTM", "", ", , , , , peepholes", steps=3)),
     "coupled gates": (14, recurrent("LSTM", ", input_forget=1, clip=0.5")),
     "hard sigmoid": (11, recurrent("GRU", ', activations=["HardSigmoid", "Tanh"]')),
@@ -173,6 +179,13 @@ def test_openvino_computes_what_onnx_runtime_does(cpu, openvino, name):
     expected = cpu.load(model.SerializeToString(), optimize=False).run(inputs)
     got = run(openvino, fitted(model, openvino_cpu.TARGET), inputs)
     assert_same(got, expected.values(), 1e-5)
+
+
+def test_ties_are_quantized_by_an_exact_scale(openvino):
+    model = parse("(float[6] x) => (uint8[6] y) { y, s, z = DynamicQuantizeLinear(x) }", 11)
+    inputs = {"x": np.float32([0, 2, -3, -2.5, 1.34, 0.5])}
+    (y,) = run(openvino, fitted(model, openvino_cpu.TARGET), inputs)
+    assert y.tolist() == [153, 255, 0, 26, 221, 179]
 
 
 @pytest.mark.parametrize("profile", [openvino_gpu, openvino_npu])

@@ -40,6 +40,13 @@ def with_pads(op: Emitter, x: Value, pads: Sequence[int]) -> Value:
     return op.Pad(x, [0, 0, *pads[:count], 0, 0, *pads[count:]])
 
 
+def refined_quotient(op: Emitter, a: Value, b: Value) -> Value:
+    """`a / b` to the last bit, on a runtime that multiplies by 1 / b but fuses a Mul and an Add."""
+    estimate = op.Div(a, b)
+    refined = op.Add(estimate, op.Div(op.Add(op.Mul(estimate, op.Neg(b)), a), b))
+    return op.Where(op.IsNaN(refined), estimate, refined)
+
+
 def reduced_axes(node: ir.Node) -> list[int] | None:
     """The axes of a reduction, sorted and from 0, or None if they are not known."""
     x, axes = operands(node)[0], ints(node, "axes", 1, ())

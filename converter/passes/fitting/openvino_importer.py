@@ -22,6 +22,10 @@ from nnconv.converter.passes.matching import (
 )
 
 _REALS = (*FLOATS, ir.DataType.DOUBLE)
+_LARGEST_FLOAT8: dict[ir.DataType | None, float] = {
+    ir.DataType.FLOAT8E4M3FN: 448.0,
+    ir.DataType.FLOAT8E5M2: 57344.0,
+}
 _PLAIN_ACTIVATIONS = {"Relu", "Sigmoid", "Tanh"}
 
 
@@ -110,6 +114,16 @@ def _quantize_around(context: Context, node: ir.Node) -> Value | None:
     return op.QuantizeLinear(y, *given[6:8])
 
 
+def _saturate_first(context: Context, node: ir.Node) -> list[Value] | None:
+    """Comparisons let NaN through, which Clip may not."""
+    op, (x, *others) = context.op, node.inputs
+    largest = _LARGEST_FLOAT8.get(node.outputs[0].dtype)
+    if largest is None or not attribute(node, "saturate", 1):
+        return None
+    x = op.Where(op.Less(largest, x), largest, x)
+    return again(op, node, op.Where(op.Less(x, -largest), -largest, x), *others)
+
+
 def _recur_as_given(context: Context, node: ir.Node) -> list[Value] | None:
     directions, lengths = activations_of(node), optional_operand(node, 4)
     is_right = (
@@ -184,6 +198,7 @@ OF_THE_IMPORTER = (
         _reduce_over_no_axes,
         "noop_with_empty_axes also skips what is done to each element",
     ),
+    Workaround("Cast CastLike", _REALS, _saturate_first, "float8 results do not saturate"),
     Workaround("Split", PROFILED, _split_by_sizes, "num_outputs has to divide the axis"),
     Workaround("Pad", PROFILED, _wrap_by_gathering, "mode=wrap is refused"),
     Workaround(

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.datatypes import FLOAT32, INT32, UINT8
-from nnconv.converter.passes.fitting.nodes import operands, reduced_axes
+from nnconv.converter.passes.fitting.nodes import operands, reduced_axes, refined_quotient
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import is_constant, optional_operand, rank, small_constant
 
@@ -38,9 +38,18 @@ def quantize_by_range(context: Context, node: ir.Node) -> list[Value]:
     op, (x,) = context.op, operands(node)
     low = op.Min(op.ReduceMin(x, keepdims=0), 0.0)
     span = op.Sub(op.Max(op.ReduceMax(x, keepdims=0), 0.0), low)
-    scale = op.Where(op.Equal(span, 0.0), 1.0, op.Div(span, 255.0))
+    scale = op.Where(op.Equal(span, 0.0), 1.0, refined_quotient(op, span, op.const(255, FLOAT32)))
     zero_point = op.Cast(op.Round(op.Clip(op.Div(op.Neg(low), scale), 0.0, 255.0)), to=UINT8)
     return [op.QuantizeLinear(x, scale, zero_point), scale, zero_point]
+
+
+def divide_exactly(context: Context, node: ir.Node) -> Value | None:
+    """A computed scale, or what is rounded after division by one: its last bit decides ties."""
+    (a, b), uses = operands(node), node.outputs[0].uses()
+    is_scale = any(user.op_type == "QuantizeLinear" and i == 1 for user, i in uses)
+    is_level = not is_constant(b) and any(user.op_type == "Round" for user, _ in uses)
+    is_computed = not (context.strict or is_constant(a))
+    return refined_quotient(context.op, a, b) if is_computed and (is_scale or is_level) else None
 
 
 def shift_by_arithmetic(context: Context, node: ir.Node) -> Value:

@@ -4,6 +4,8 @@ Coordinates are worked out in float32 and in ONNX Runtime's order, since nearest
 depend on their last bit.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +15,15 @@ from onnx_ir import Value
 from nnconv.converter.datatypes import FLOAT32, INT64
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.passes.fitting.nodes import operands
+from nnconv.converter.passes.fitting.nodes import operands, refined_quotient
 from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import dims, optional_operand, rank, small_constant
+from nnconv.converter.passes.matching import (
+    dims,
+    is_constant,
+    optional_operand,
+    rank,
+    small_constant,
+)
 
 # ONNX Runtime takes a coordinate this near to halfway for a tie.
 _TIE = 1e-6
@@ -29,6 +37,8 @@ class _Axis(NamedTuple):
     after: Value
     scale: Value
     region: tuple[Value, ...]
+    divide: Callable[[Value, Value], Value]
+    """Exact: constants are folded so, and other quotients have to be refined."""
 
 
 def scales_and_sizes(node: ir.Node) -> tuple[Value | None, Value | None]:
@@ -107,14 +117,16 @@ def _axes(op: Emitter, node: ir.Node) -> list[_Axis]:
     for position, i in places.items():
         size = op.shape(x)[position]
         before = op.const(size, FLOAT32) if isinstance(size, int) else entry(shape, position)
+        is_fixed = isinstance(size, int) and is_constant(sizes or scales)
+        divide = op.Div if is_fixed else partial(refined_quotient, op)
         if sizes is None:
             scale = entry(scales, i)
             after = op.Floor(op.Mul(before, scale))
         else:
             after = entry(sizes, i)
-            scale = op.Div(after, before)
+            scale = divide(after, before)
         region = tuple(entry(node.inputs[1], k) for k in (i, count + i) if crops(node))
-        axes.append(_Axis(position, before, after, scale, region))
+        axes.append(_Axis(position, before, after, scale, region, divide))
     if not keeps_aspect_ratio(node):
         return axes
     extreme = "Min" if attribute(node, "keep_aspect_ratio_policy") == "not_larger" else "Max"
@@ -130,26 +142,21 @@ def _counting(op: Emitter, start: Value, stop: Value) -> Value:
     return op.Cast(op.Range(op.Cast(start, to=INT64), op.Cast(stop, to=INT64), 1), to=FLOAT32)
 
 
-def _divided(op: Emitter, a: Value, b: Value) -> Value:
-    """`a / b`, rounded once. A divisor as large as `a` is not turned into its reciprocal."""
-    return op.Div(a, op.Add(op.Mul(a, 0.0), b))
-
-
 def _coordinates(op: Emitter, node: ir.Node, axis: _Axis) -> Value:
     """Where in the input each element of the output lies."""
     kind, steps = transformation(node), _counting(op, op.const(0, FLOAT32), axis.after)
     last, is_single = op.Sub(axis.before, 1.0), op.Cast(op.Less(axis.after, 2.0), to=FLOAT32)
     intervals = op.Max(op.Sub(axis.after, 1.0), 1.0)
     if kind == "asymmetric":
-        return _divided(op, steps, axis.scale)
+        return axis.divide(steps, axis.scale)
     if kind == "align_corners":
-        return _divided(op, op.Mul(steps, last), intervals)
+        return axis.divide(op.Mul(steps, last), intervals)
     if kind == "tf_crop_and_resize":
         start, end = axis.region
-        spread = _divided(op, op.Mul(op.Mul(steps, op.Sub(end, start)), last), intervals)
+        spread = op.Div(op.Mul(op.Mul(steps, op.Sub(end, start)), last), intervals)
         first = op.Add(start, op.Mul(op.Mul(op.Sub(end, start), 0.5), is_single))
         return op.Add(op.Mul(first, last), spread)
-    centres = op.Sub(_divided(op, op.Add(steps, 0.5), axis.scale), 0.5)
+    centres = op.Sub(axis.divide(op.Add(steps, 0.5), axis.scale), 0.5)
     if kind == "pytorch_half_pixel":
         return op.Mul(centres, op.Sub(1.0, is_single))
     if kind == "half_pixel_symmetric":

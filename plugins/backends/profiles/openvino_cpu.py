@@ -86,6 +86,12 @@ PROFILE = Profile(
             openvino_faults.unroll_one_unit,
             "arithmetic on a last state of one number can gain an axis",
         ),
+        Workaround(
+            "Div",
+            [FLOAT32],
+            openvino_kernels.divide_exactly,
+            "it multiplies by the reciprocal, which moves the ties of dynamic quantization",
+        ),
         Workaround("Div", _AS_INT32, integers.refine_quotient, _THROUGH_FLOAT),
         Workaround("Div", INTEGERS, integers.divide_without_traps, "a constant x / 0 is refused"),
         Workaround(
