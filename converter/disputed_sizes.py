@@ -50,10 +50,12 @@ def _resized(node: ir.Node, before: ir.Shape, after: ir.Shape) -> Iterator[int]:
 
 
 def _sliced(node: ir.Node, before: ir.Shape, after: ir.Shape) -> Iterator[int]:
-    starts, _, axes = (x and x.const_value for x in (*node.inputs, None, None, None)[1:4])
-    if starts is None:
+    if len(node.inputs) == 1:  # before opset 10
         return
-    for axis in range(starts.size) if axes is None else map(int, axes.numpy().flat):
+    operands = (*node.inputs, None, None, None)[1:4]
+    starts, _, axes = (None if x is None else x.const_value for x in operands)
+    count = len(before) if starts is None or operands[2] else starts.size
+    for axis in range(count) if axes is None else map(int, axes.numpy().flat):
         size = before[axis]
         if not isinstance(size, int) and size.value is not None and after[axis] == size:
             yield axis % len(before)

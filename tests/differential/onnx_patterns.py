@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from nnconv.converter.datatypes import FLOAT16, INT32, INT64
 from tests.differential import onnx_layer_recipes as layers
+from tests.differential import onnx_movement_recipes as movement
 from tests.differential import onnx_recipes as plain
 
 PATTERNS = []
@@ -74,7 +75,7 @@ def residual_norm(d):
 def transposed(d, x):
     axes = [*range(x.rank)]
     if x.rank < 2 or d.chance(0.2):
-        return plain.transpose(d, "Transpose", x)
+        return movement.transpose(d, "Transpose", x)
     swapped = [*axes[:-2], axes[-1], axes[-2]]
     return d.Transpose(x, perm=d.mostly(swapped, [*axes[1:], 0], [*axes[1:-1], 0, axes[-1]]))
 
@@ -122,7 +123,7 @@ def convolution_block(d):
     x = d.image(*layers.IMAGES)
     if x.rank == 4 and d.chance(0.15):
         x = d.Transpose(x, perm=[0, 3, 1, 2])
-    x = plain.pad(d, "Pad", x) if d.chance(0.35) else x
+    x = movement.pad(d, "Pad", x) if d.chance(0.35) else x
     y = pooled(x) if d.chance(0.2) else layers.conv(d, d.mostly("Conv", "ConvTranspose"), x)
     followers = (
         *(per_channel, per_channel, residual, pooled),
@@ -176,7 +177,7 @@ def small_rewrites(d):
             shape = d.pick((), (1,))
             return [d.Neg(d.Gather(x, d.new(INT64, shape, 1, n), axis=axis)) for n in picks][-1]
         case 4:
-            narrow = d.Cast(plain.transpose(d, "Transpose", x), to=int(d.pick(FLOAT16, INT32)))
+            narrow = d.Cast(movement.transpose(d, "Transpose", x), to=int(d.pick(FLOAT16, INT32)))
             return layers.matmul(d, "MatMul", d.Cast(narrow, to=int(x.dtype)))
         case 5:
             same = d.pick(d.Identity, d.Dropout, lambda y: d.Cast(y, to=int(y.dtype)))
@@ -188,9 +189,9 @@ def small_rewrites(d):
             return [d.Add(d.weights(x.dtype, (2, *y.shape), 0), y) for y in pieces][-1]
         case 7:
             rows = d.Reshape(x, [math.prod(x.shape[:-1]), x.shape[-1]])
-            y = plain.reshape(d, "Reshape", d.Reshape(d.Relu(rows), [*x.shape]))
-            return plain.reshape(d, "Reshape", y)
-    y = plain.transpose(d, "Transpose", x)
+            y = movement.reshape(d, "Reshape", d.Reshape(d.Relu(rows), [*x.shape]))
+            return movement.reshape(d, "Reshape", y)
+    y = movement.transpose(d, "Transpose", x)
     operator = d.pick(*sorted(plain.RECIPES))
     y = plain.RECIPES[operator](d, operator)
-    return plain.transpose(d, "Transpose", y) if y.rank else y
+    return movement.transpose(d, "Transpose", y) if y.rank else y

@@ -5,6 +5,7 @@ from onnx_ir import DataType
 
 from nnconv.converter.datatypes import FLOAT32, INT8, INT32, UINT8
 from tests.differential import onnx_layer_recipes as layers
+from tests.differential import onnx_movement_recipes as movement
 from tests.differential import onnx_recipes as plain
 from tests.differential.onnx_patterns import activation, biased, pattern
 
@@ -82,7 +83,9 @@ def qdq(d):
             *(joined, joined, lambda x: layers.matmul(d, "MatMul", x, stored)),
             *(lambda x: activation(d, x), lambda x: d.Softmax(x, axis=d.axis(x.rank))),
             lambda x: plain.RECIPES[(name := d.pick(*sorted(plain.RECIPES)))](d, name),
-            lambda x: d.pick(plain.transpose, plain.reshape, plain.slices, plain.pad)(d, None, x),
+            lambda x: d.pick(movement.transpose, movement.reshape, movement.slices, movement.pad)(
+                d, None, x
+            ),
         ]
         if x.rank == 2:
             choices += [lambda x: layers.gemm(d, "Gemm", x, stored)] * 3

@@ -65,6 +65,10 @@ def _make_weights_unsigned(context: Context) -> int:
     op.graph, op.anchor = main, None
     if changes:
         remove_unused_constants(main)
+        context.note(
+            "int8 weights are stored as uint8, or sums would saturate on processors without VNNI; "
+            "weights of 7 bits (reduce_range) would keep ONNX Runtime's faster kernels"
+        )
     return changes
 
 
