@@ -121,6 +121,12 @@ CASES = {
             "b = Mul(x, c)  f = Cast<to=17>(b)  y = Cast<to=1>(f)", "float c = {400}", "1, 2, 3, 4"
         ),
     ),
+    "fourier": (20, image("y = DFT(x, n)", "int64 n = {8}", "N, 2, 6, 2")),
+    "fourier, inverse": (17, image("y = DFT<inverse=1, axis=-3>(x)", shape="N, 4, 2, 1")),
+    "old top k": (
+        7,
+        image("y, i = TopK<k=2>(x)", "", "1, 2, 1, 4", "float[1, 2, 1, 2] y, int64[1, 2, 1, 2] i"),
+    ),
     "peepholes": (14, recurrent("LSTM", "", ", , , , , peepholes", steps=3)),
     "coupled gates": (14, recurrent("LSTM", ", input_forget=1, clip=0.5")),
     "hard sigmoid": (11, recurrent("GRU", ', activations=["HardSigmoid", "Tanh"]')),

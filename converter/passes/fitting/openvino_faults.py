@@ -222,7 +222,7 @@ def pad_with_a_large_integer(context: Context, node: ir.Node) -> ir.Value | None
 def top_k_in_order(context: Context, node: ir.Node) -> list[Value] | None:
     """Finds each index anew: the n-th of several equal results is that value's n-th occurrence."""
     op, x, indices = context.op, operands(node)[0], node.outputs[1]
-    before, (k,) = dims(x), ints(node, "k", 1) or [0]
+    before, k = dims(x), attribute(node, "k") or (ints(node, "k", 1) or [0])[0]
     if not (before and (indices.uses() or indices.is_graph_output())):
         return None
     axis = attribute(node, "axis", -1) % len(before)

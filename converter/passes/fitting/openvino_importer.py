@@ -7,7 +7,7 @@ from onnx_ir import Value
 from nnconv.converter.datatypes import FLOAT32, FLOATS, INT8, INT64, NUMBERS, UINT8
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.passes import opset_forms
-from nnconv.converter.passes.fitting import movement, openvino_windows, recurrent
+from nnconv.converter.passes.fitting import movement, openvino_fourier, openvino_windows, recurrent
 from nnconv.converter.passes.fitting.nodes import again, operands
 from nnconv.converter.passes.fitting.profile import PROFILED, Workaround
 from nnconv.converter.passes.fitting.recurrent_cells import activations_of
@@ -199,6 +199,12 @@ OF_THE_IMPORTER = (
         "noop_with_empty_axes also skips what is done to each element",
     ),
     Workaround("Cast CastLike", _REALS, _saturate_first, "float8 results do not saturate"),
+    Workaround(
+        "DFT",
+        _REALS,
+        openvino_fourier.transform_as_given,
+        "a negative axis, the axis operand, dft_length and inverses give other results",
+    ),
     Workaround("Split", PROFILED, _split_by_sizes, "num_outputs has to divide the axis"),
     Workaround("Pad", PROFILED, _wrap_by_gathering, "mode=wrap is refused"),
     Workaround(

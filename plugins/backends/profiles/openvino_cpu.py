@@ -5,6 +5,8 @@ saturates 8-bit arithmetic. A type counts as missing wherever that would change 
 int64 and uint64, which are right while they fit in 32 bits and have no other way to run.
 """
 
+from onnx_ir import DataType
+
 from nnconv.converter.datatypes import (
     FLOAT32,
     FLOATS,
@@ -63,7 +65,7 @@ PROFILE = Profile(
             "Relu": (*FLOATS, INT8),
         }
     ),
-    narrowed=(INT64, UINT64),
+    narrowed=(INT64, UINT64, DataType.DOUBLE),
     workarounds=[
         *OF_THE_IMPORTER,
         *openvino_rewrites.OF_THE_OPTIMISER,

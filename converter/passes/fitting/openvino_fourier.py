@@ -1,0 +1,45 @@
+"""DFT as a product with a matrix, wherever OpenVINO 2026.5.1 was seen to misread it."""
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Value
+
+from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.passes.fitting.nodes import operands
+from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.matching import dims, ints, optional_operand
+
+_AXIS_IS_AN_OPERAND = 20
+_LONGEST_SIGNAL = 2048
+
+
+def transform_as_given(context: Context, node: ir.Node) -> Value | None:
+    op, x, sizes = context.op, operands(node)[0], dims(node.inputs[0]) or ()
+    is_new, is_inverse = op.opset >= _AXIS_IS_AN_OPERAND, attribute(node, "inverse")
+    axes = ints(node, "axis", 2, [-2]) if is_new else [attribute(node, "axis", 1)]
+    is_axis_read = axes is not None and (axes[0] == 1 if is_new else axes[0] > 0)
+    if is_axis_read and not is_inverse and optional_operand(node, 1) is None:
+        return None
+    axis = axes[0] % len(sizes) if axes and sizes else 0
+    size, parts = (sizes[axis], sizes[-1]) if axes and sizes else (None, None)
+    lengths = ints(node, "dft_length", 1, [size]) if isinstance(size, int) else None
+    if (
+        not (lengths and isinstance(size, int) and isinstance(parts, int))
+        or max(size, *lengths) > _LONGEST_SIGNAL
+        or (is_inverse and attribute(node, "onesided"))
+    ):
+        raise UnsupportedError(
+            f"has this DFT only along a constant axis of a fixed size up to {_LONGEST_SIGNAL}, "
+            "and not as a one-sided inverse"
+        )
+    # Row i holds the transform of the i-th unit signal, and then of its imaginary twin.
+    units = np.eye(size)[:, None] * np.array([1, 1j])[:parts, None]
+    spectra = (np.fft.ifft if is_inverse else np.fft.fft)(units, lengths[0])
+    if attribute(node, "onesided"):
+        spectra = spectra[..., : lengths[0] // 2 + 1]
+    matrix = np.stack([spectra.real, spectra.imag], -1).reshape(size * parts, -1)
+    order = [*(i for i in range(len(sizes) - 1) if i != axis), axis, len(sizes) - 1]
+    kept = [0] * (len(sizes) - 2)
+    rows = op.Reshape(op.transpose(x, order), [*kept, size * parts])
+    y = op.Reshape(op.MatMul(rows, op.const(matrix, x.dtype)), [*kept, spectra.shape[-1], 2])
+    return op.transpose(y, np.argsort(order))
