@@ -91,9 +91,12 @@ def test_a_script_is_a_fixture_through_its_package(write, model, statuses):
     assert statuses(write("site/page/main.js", "import '../common/net.js';")) == {"main": "pass"}
 
 
-@pytest.mark.parametrize("name", [".env", ".git/a.json", "key.pem", "link.bin", "../other.bin"])
+SECRETS = [".env", ".git/a.json", "key.pem", "account.json", "common/key.json", "../other.bin"]
+
+
+@pytest.mark.parametrize("name", [*SECRETS, "link.bin"])
 def test_a_package_shares_only_code_and_data(tmp_path, write, convert, name):
-    for secret in (".env", ".git/a.json", "key.pem", "../other.bin"):
+    for secret in SECRETS:
         write(f"site/{secret}", "secret")
     (tmp_path / "site/link.bin").symlink_to(".env")
     write("site/page/net.js", f"try {{ await fetch('../{name}') }} catch {{}} {SCRIPT}")

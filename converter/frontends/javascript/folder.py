@@ -18,7 +18,8 @@ ROOT = "file:///folder/"
 
 _POLYFILL = re.compile(r"webnn-polyfill(\.min)?(\.js)?$")
 _PACKAGE_FILE = "package.json"
-_CODE_AND_DATA = (".js", ".mjs", ".json", ".bin", ".npy", ".npz", ".safetensors", ".weights")
+_CODE = (".js", ".mjs")
+_WEIGHTS = (".bin", ".npy", ".npz", ".safetensors", ".weights")
 
 
 class Folder:
@@ -50,7 +51,7 @@ class Folder:
                 return None
             raise StoppedError(f"the script was stopped: {error.cause}", error.hint) from None
         if not (is_own or self._is_shared(found.resolve())):
-            hint = f"elsewhere in its package it reads only {', '.join(_CODE_AND_DATA)}, unhidden"
+            hint = "elsewhere in its package it reads only modules, weights and JSON beside weights"
             raise _stopped(address, "is outside its folder", hint)
         return found
 
@@ -72,10 +73,12 @@ class Folder:
         return self._root / name
 
     def _is_shared(self, real: Path) -> bool:
-        """Whether a file of the package is code or data, and not such as `.env` or a key."""
-        parts = real.parts[len(self._root.parts) :]
-        is_hidden = any(part.startswith(".") for part in parts)
-        return real.suffix.lower() in _CODE_AND_DATA and not is_hidden
+        """Whether a file of the package belongs to a model. Other JSON may hold credentials."""
+        if any(part.startswith(".") for part in real.parts[len(self._root.parts) :]):
+            return False
+        if real.suffix.lower() == ".json" and real.parent != self._root:
+            return any(other.suffix.lower() in _WEIGHTS for other in real.parent.iterdir())
+        return real.suffix.lower() in (*_CODE, *_WEIGHTS)
 
     def _fetch(self, address: str) -> bytes | None:
         if (path := self.find(address)) is None:
