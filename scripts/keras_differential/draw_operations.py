@@ -87,6 +87,12 @@ def _of_keras_3(draw, x, other, constant, axis):
         lambda: ops.image.resize(x, draw.sizes(2, 2, 8), draw.pick("bilinear", "nearest")),
         lambda: _named(draw, ops, "max_pool average_pool")(x, 2, draw.size(1, 2), "same"),
         lambda: ops.top_k(x, 2)[0],
+        lambda: draw.pick(*ops.moments(x, [axis], keep), ops.hstack([x, other()])),
+        lambda: ops.take_along_axis(other(), ops.argmax(x, axis, keepdims=True), axis),
+        lambda: _named(draw, ops, "tril triu")(x[:, None], draw.size(-1, 1)),
+        lambda: ops.one_hot(ops.argmax(x, axis), x.shape[axis]),
+        lambda: ops.tensordot(x, draw.array(x.shape[axis], 2), [[axis], [0]]),
+        lambda: draw.pick(ops.image.rgb_to_grayscale, ops.glu, ops.rms_normalization)(x),
     ]
 
 
@@ -128,9 +134,12 @@ def _of_tensorflow(draw, x, other, constant, axis):
         lambda: draw.pick(tf.tile(x, [1] * (rank - 1) + [2]), tf.repeat(x, 2, axis)),
         lambda: draw.pick(tf.gather(x, [1, 0], axis=axis), tf.roll(x, 1, axis)),
         lambda: tf.matmul(x, other(), transpose_b=True),
-        lambda: tf.einsum("...a,...b->...ab", x, other()),
         lambda: tf.add_n([x, other()]),
         lambda: tf.image.resize(x, draw.sizes(2, 2, 8), draw.pick("bilinear", "nearest")),
         lambda: tf.nn.depth_to_space(tf.nn.space_to_depth(x, 2) * 2, 2),
         lambda: tf.math.top_k(x, 2)[0],
+        lambda: draw.pick(*tf.nn.moments(x, [axis], keepdims=keep)),
+        lambda: tf.one_hot(tf.argmax(x, axis), x.shape[axis]),
+        lambda: tf.tensordot(x, draw.array(x.shape[axis], 2), [[axis], [0]]),
+        lambda: tf.image.rgb_to_grayscale(x),
     ]

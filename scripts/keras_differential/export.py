@@ -19,6 +19,7 @@ from contextlib import redirect_stdout
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import tensorflow as tf
@@ -32,6 +33,13 @@ def exporter():
     return import_module("tensorflowjs.converters.keras_h5_conversion").save_keras_model
 
 
+def reloaded(keras, model):
+    """A model that has been saved and loaded has other names for its weights."""
+    with TemporaryDirectory() as folder:
+        model.save(path := f"{folder}/model.{'keras' if keras.__name__ == 'keras' else 'h5'}")
+        return keras.models.load_model(path)
+
+
 def export(keras, save, seed, folder):
     """Draws until Keras can run and save a model. Returns it, with its inputs and outputs."""
     numbers = random.Random(seed)
@@ -40,6 +48,8 @@ def export(keras, save, seed, folder):
         plain = numbers.random() < (0.15 if keras.__name__ == "keras" else 0.45)
         try:
             model, inputs = Models(keras, numbers, plain).draw()
+            if numbers.random() < 0.15:
+                model = reloaded(keras, model)
             tensors = [tf.constant(x) for x in inputs.values()]
             results = model(tensors if len(tensors) > 1 else tensors[0], training=False)
             outputs = [np.float32(y) for y in tf.nest.flatten(results)]

@@ -84,6 +84,8 @@ class Layer:
     """Converts a layer that this one wraps."""
     states: dict[str, Operand]
     """The latest value of each state of the model's stateful layers."""
+    wrapped: Sequence[str] = ()
+    """If another layer wraps it, its name, after those of any wrappers in between."""
     positional: Sequence[Any] = ()
     """The positional arguments of the call, with their lists, slices and numbers."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -134,7 +136,8 @@ class Layer:
     def weight(self, *names: str) -> Operand:
         """The weight with any of these names. Ask in the order that Keras creates them."""
         nth = self._asked.setdefault(names[0], len(self._asked))
-        self.names.read.add(found := self.names.find(self.path, self.hints, names, nth))
+        found = self.names.find(self.path, self.hints, self.wrapped, names, nth)
+        self.names.read.add(found)
         # tfjs overlooks one scope, that of a cell.
         scopes, path = found.split("/")[:-1], "/".join(self.path).split("/")
         self.framework.tfjs_fails_if(path not in (scopes, scopes[:-1]))
@@ -151,9 +154,10 @@ class Layer:
     def inner(self, entry: Mapping[str, Any], *hints: str) -> Layer:
         """A layer or a cell that this one wraps. It is called with nothing but its inputs."""
         kind, config = config_of(entry)
-        scopes = [*self.hints, *hints, str(config.get("name", ""))]
+        name = str(config.get("name", ""))
+        scopes = {"hints": [*self.hints, *hints, name], "wrapped": [*self.wrapped, name]}
         called: dict[str, Any] = {"arguments": {}, "mask": None, "masks": {}, "read": set()}
-        return replace(self, kind=kind, config=config, hints=scopes, **called)
+        return replace(self, kind=kind, config=config, **scopes | called)
 
     def refuse_unread(self) -> None:
         """A setting that nothing has read might change what the layer computes."""

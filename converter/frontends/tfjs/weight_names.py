@@ -23,17 +23,21 @@ class WeightNames:
                 self._by_scope[scope].append((scopes, last, name))
 
     def find(
-        self, path: Sequence[str], hints: Sequence[str], names: Sequence[str], nth: int
+        self,
+        path: Sequence[str],
+        hints: Sequence[str],
+        wrapped: Sequence[str],
+        names: Sequence[str],
+        nth: int,
     ) -> str:
-        """The weight inside the scopes of `path`, and of as many of the last `hints` as any is."""
+        """The weight inside the scopes of `path`, and of as many of the last `hints` as any is.
+
+        A layer that was built before it was wrapped has weights outside its wrapper's scope.
+        """
         wanted = "/".join(path).split("/")
-        ranked = defaultdict(list)
-        for scopes, last, name in min((self._by_scope[scope] for scope in wanted), key=len):
-            remaining = iter(scopes)
-            if (last in names or last.isdecimal()) and all(scope in remaining for scope in wanted):
-                rank = *(hint in scopes for hint in reversed(hints)), -len(scopes)
-                ranked[rank].append((int(last) if last.isdecimal() else -1, name))
-        best = sorted(ranked[max(ranked)]) if ranked else []
+        best = self._best(wanted, hints, names)
+        for scope in wrapped:
+            best = best or self._best([scope], hints, names, at_root=True)
         if len(best) > nth and best[0][0] >= 0:
             return best[nth][1]
         if len(best) == 1 and best[0][0] < 0:
@@ -45,6 +49,18 @@ class WeightNames:
             listed = " and ".join(quoted(name) for _, name in best[:2])
             raise InputError(f"both {listed} could be the weight {sought}")
         raise InputError(f"the manifest has no weight named {sought}")
+
+    def _best(
+        self, wanted: list[str], hints: Sequence[str], names: Sequence[str], at_root: bool = False
+    ) -> list[tuple[int, str]]:
+        """The weights that fit best, each with its number if it has one in place of a name."""
+        ranked = defaultdict(list)
+        for scopes, last, name in min((self._by_scope[scope] for scope in wanted), key=len):
+            remaining = iter(scopes[:1] if at_root else scopes)
+            if (last in names or last.isdecimal()) and all(scope in remaining for scope in wanted):
+                rank = *(hint in scopes for hint in reversed(hints)), -len(scopes)
+                ranked[rank].append((int(last) if last.isdecimal() else -1, name))
+        return sorted(ranked[max(ranked)]) if ranked else []
 
     def refuse_unread(self) -> None:
         """A weight beside those that a layer reads would be part of what it computes."""

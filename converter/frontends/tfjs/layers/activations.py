@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nnconv.converter.datatypes import UINT8
-from nnconv.converter.dims import broadcasts_to
 from nnconv.converter.errors import InputError, did_you_mean, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic
 from nnconv.converter.frontends.tfjs.builder import Builder
@@ -65,7 +64,7 @@ def masked_softmax(
 def softmax(b: Builder, layer: Layer, x: Operand) -> Operand:
     mask = layer.mask
     layer.read.add("robust_masking")  # either way, a masked score is -1e9
-    if mask and layer.is_tfjs and not (mask.rank == x.rank and broadcasts_to(mask.shape, x.shape)):
+    if mask and layer.is_tfjs and mask.shape != x.shape:
         layer.framework.tfjs_fails_if(True)
         mask = None
     return masked_softmax(b, x, layer.per_axis("axis", 1, -1), mask, layer.keras >= (3, 10))

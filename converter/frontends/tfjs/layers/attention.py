@@ -83,7 +83,7 @@ def _visible(b: Builder, layer: Layer, queries: Dim, keys: Dim) -> Operand | Non
 
 def _scores(b: Builder, layer: Layer, query: Operand, key: Operand) -> Operand:
     is_additive = layer.kind == "AdditiveAttention"
-    scale = layer.weight("scale") if layer.get("use_scale", is_additive) else 1
+    scale = layer.weight("scale") if layer.get("use_scale") else 1
     if layer.get("score_mode", "dot") == "dot" and not is_additive:
         return b.mul(arithmetic.matmul(b, query, key, transposed=(False, True)), scale)
     sums = b.add(shaping.unsqueeze(b, query, -2), shaping.unsqueeze(b, key, -3))

@@ -46,6 +46,14 @@ def average(b: Builder, layer: Layer, *inputs: Operand) -> Operand:
     return b.mul(arithmetic.floats(b, merge("add", b, layer, *inputs)), 1 / len(inputs))
 
 
+def concatenate(b: Builder, layer: Layer, *inputs: Operand) -> Operand:
+    axis = shaping.axis_of(layer.get("axis", -1), inputs[0].rank)
+    if layer.framework.is_rehearsal:  # to tfjs, an open size does not match a number
+        known = {tuple(isinstance(n, int) for n in shaping.replaced(x.shape, axis)) for x in inputs}
+        layer.framework.tfjs_fails_if(len(known) > 1)
+    return shaping.concat(b, arithmetic.matched(b, *inputs), axis)
+
+
 def dot(b: Builder, layer: Layer, *inputs: Operand) -> Operand:
     operands, terms = [], []
     alphabets = (ascii_lowercase, ascii_uppercase)
@@ -65,8 +73,6 @@ def dot(b: Builder, layer: Layer, *inputs: Operand) -> Operand:
 LAYERS: Table = {
     **{kind: partial(merge, name) for kind, name in _ELEMENTWISE.items()},
     "Average": average,
-    "Concatenate": lambda b, layer, *inputs: shaping.concat(
-        b, arithmetic.matched(b, *inputs), layer.get("axis", -1)
-    ),
+    "Concatenate": concatenate,
     "Dot": dot,
 }

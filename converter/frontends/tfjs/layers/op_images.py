@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from nnconv.converter.errors import quoted, require
-from nnconv.converter.frontends.tfjs.blocks import images, indexing, shaping, windows
+from nnconv.converter.frontends.tfjs.blocks import arithmetic, images, indexing, shaping, windows
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.layers._common import Table, in_layout
 from nnconv.converter.frontends.tfjs.layers.op_movement import sizes_of
@@ -74,6 +74,11 @@ def pool(
     return _in_layout(b, x, data_format, lambda y: windows.pool(b, name, y, taps, window))
 
 
+def to_grayscale(b: Builder, x: Operand, data_format: str | None = None) -> Operand:
+    luma = b.constant([[0.2989], [0.587], [0.114]])
+    return _in_layout(b, x, data_format, lambda y: arithmetic.matmul(b, y, luma))
+
+
 def in_blocks(
     change: Callable[..., Operand],
     b: Builder,
@@ -89,5 +94,6 @@ FUNCTIONS: Table = {
     "depthtospace": partial(in_blocks, shaping.depth_to_space),
     "maxpool": partial(pool, "maxPool2d"),
     "resize": resize,
+    "rgbtograyscale": to_grayscale,
     "spacetodepth": partial(in_blocks, shaping.space_to_depth),
 }

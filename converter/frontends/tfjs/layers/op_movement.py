@@ -70,6 +70,10 @@ def squeeze(b: Builder, x: Operand, axis: Any = None) -> Operand:
     return shaping.squeeze(b, x, _axes(x, axis))
 
 
+def transpose(b: Builder, x: Operand, axes: Any = None, conjugate: bool = False) -> Operand:
+    return shaping.transpose(b, x, axes or range(x.rank)[::-1])
+
+
 def swap_axes(b: Builder, x: Operand, axis1: int, axis2: int) -> Operand:
     order = [*range(x.rank)]
     order[axis1], order[axis2] = order[axis2], order[axis1]
@@ -148,6 +152,15 @@ def gather(
     return indexing.gather(b, b.constant(x), b.constant(indices), along, batch_dims)
 
 
+def take_along_axis(b: Builder, x: Operand, indices: Any, axis: int | None = None) -> Operand:
+    (values, along), chosen = (
+        flat_unless(b, x, axis),
+        arithmetic.cast(b, b.constant(indices), INT32),
+    )
+    shape = shaping.replaced(values.shape, along, chosen.shape[along])
+    return b.gatherElements(values, shaping.expand(b, chosen, shape), axis=along)
+
+
 def one_hot(
     b: Builder,
     x: Operand,
@@ -167,6 +180,7 @@ FUNCTIONS: Table = {
     "expanddims": expand_dims,
     "flip": lambda b, x, axis=None: b.reverse(x, axes=None if axis is None else _axes(x, axis)),
     "getitem": get_item,
+    "hstack": lambda b, parts: shaping.concat(b, _alike(b, parts), min(parts[0].rank - 1, 1)),
     "moveaxis": move_axes,
     "onehot": one_hot,
     "pad": pad,
@@ -179,8 +193,11 @@ FUNCTIONS: Table = {
     "stack": lambda b, parts, axis=0: shaping.stack(b, _alike(b, parts), axis),
     "swapaxes": swap_axes,
     "take": take,
+    "takealongaxis": take_along_axis,
     "tile": tile,
-    "transpose": lambda b, x, axes=None: shaping.transpose(b, x, axes or range(x.rank)[::-1]),
+    "tril": lambda b, x, k=0: b.triangular(x, upper=False, diagonal=k),
+    "triu": lambda b, x, k=0: b.triangular(x, diagonal=k),
+    "transpose": transpose,
     "unstack": lambda b, x, num=None, axis=0: indexing.unstack(b, x, axis, num),
 }
 OF_TENSORFLOW: Table = {

@@ -36,6 +36,12 @@ def variance(b: Builder, x: Operand, axis: Axes = None, keepdims: bool = False) 
     return reduce("reduceMean", b, b.mul(centred, centred), axis, keepdims)
 
 
+def moments(
+    b: Builder, x: Operand, axes: Axes, keepdims: bool = False, synchronized: bool = False
+) -> list[Operand]:
+    return [reduce("reduceMean", b, x, axes, keepdims), variance(b, x, axes, keepdims)]
+
+
 def average(b: Builder, x: Operand, weights: Any = None, axis: Axes = None) -> Operand:
     if weights is None:
         return reduce("reduceMean", b, x, axis)
@@ -158,6 +164,7 @@ FUNCTIONS: Table = {
     "logsumexp": partial(reduce, "reduceLogSumExp"),
     "matmul": matmul,
     "mean": partial(reduce, "reduceMean"),
+    "moments": moments,
     "norm": norm,
     "normalize": normalize,
     "prod": partial(reduce, "reduceProduct"),
