@@ -9,6 +9,7 @@ The rules write today's operators. In an older model they are only asked whether
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import onnx_ir as ir
 
@@ -83,11 +84,10 @@ class _Fitting:
         for rule in self._rules(node, bool(too_deep), bool(lacking)):
             if (step := (rule, node.op_type)) in used:
                 continue
+            # Retyping writes any opset.
+            apply = rule if rule == self._retype else partial(apply_rule, rule)
             try:
-                if rule == self._retype:  # which writes any opset
-                    result = rule(self._context, node)
-                else:
-                    result = apply_rule(rule, self._context, node)
+                result = apply(self._context, node)
             except UnsupportedError as error:
                 self._misfits.append((node, error.cause))
                 return

@@ -18,7 +18,8 @@ def transform_as_given(context: Context, node: ir.Node) -> Value | None:
     is_new, is_inverse = op.opset >= _AXIS_IS_AN_OPERAND, attribute(node, "inverse")
     axes = ints(node, "axis", 2, [-2]) if is_new else [attribute(node, "axis", 1)]
     is_axis_read = axes is not None and (axes[0] == 1 if is_new else axes[0] > 0)
-    if is_axis_read and not is_inverse and optional_operand(node, 1) is None:
+    is_real_inverse = is_inverse and (sizes[-1:] != (2,) or attribute(node, "onesided"))
+    if is_axis_read and not is_real_inverse and optional_operand(node, 1) is None:
         return None
     axis = axes[0] % len(sizes) if axes and sizes else 0
     size, parts = (sizes[axis], sizes[-1]) if axes and sizes else (None, None)

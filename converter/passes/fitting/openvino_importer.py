@@ -203,7 +203,7 @@ OF_THE_IMPORTER = (
         "DFT",
         _REALS,
         openvino_fourier.transform_as_given,
-        "a negative axis, the axis operand, dft_length and inverses give other results",
+        "a negative axis, the axis operand, dft_length and real inverses give other results",
     ),
     Workaround("Split", PROFILED, _split_by_sizes, "num_outputs has to divide the axis"),
     Workaround("Pad", PROFILED, _wrap_by_gathering, "mode=wrap is refused"),

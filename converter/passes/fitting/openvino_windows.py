@@ -152,28 +152,31 @@ def _has_unread_option(node: ir.Node) -> bool:
 
 def _is_axis_right(node: ir.Node, axis: int, place: int) -> bool:
     scales = small_constant(resampling.scales_and_sizes(node)[0])
-    before, after = (
-        (dims(x) or [None] * (axis + 1))[axis] for x in (node.inputs[0], *node.outputs)
-    )
-    is_fixed = isinstance(before, int) and isinstance(after, int) and before > 0
-    scale = float(scales[place]) if scales is not None else after / before if is_fixed else None
+    before, after = (_size(x, axis) for x in (node.inputs[0], *node.outputs))
+    scale = float(scales[place]) if scales is not None else before and after / before
     if node.op_type == "Upsample":  # whose scales are worked out again from the sizes
-        return scale is not None and scale.is_integer()
-    if is_fixed and before == after:  # which is not resampled, whatever its scale
+        return scale > 0 and scale % 1 == 0
+    # An axis that keeps its size is not resampled, whatever its scale. A short open one may.
+    if before == after if before and after else 1 < scale < 1.5:
         return False
-    kind = resampling.transformation(node)
-    if not is_fixed and scale and 1 < scale < 1.5:  # which leaves a short axis at its size
-        return False
-    if attribute(node, "mode", "nearest") != "nearest" or len(node.inputs) < 3:
+    is_nearest = attribute(node, "mode", "nearest") == "nearest" and len(node.inputs) > 2
+    if not (is_nearest and attribute(node, "nearest_mode", "round").startswith("round")):
         return True
-    if not attribute(node, "nearest_mode", "round").startswith("round"):
+    return _rounds_surely(resampling.transformation(node), before, after, scale)
+
+
+def _size(x: Value | None, axis: int) -> int:
+    """0 if it is not known."""
+    size = (dims(x) or [None] * (axis + 1))[axis]
+    return size if isinstance(size, int) else 0
+
+
+def _rounds_surely(kind: str, before: int, after: int, scale: float) -> bool:
+    """A tie is exact at a power of two. At another scale, rounding errors decide it."""
+    is_exact = scale > 0 and kind != "align_corners" and math.log2(scale).is_integer()
+    if is_exact or kind == "tf_half_pixel_for_nn":  # which ONNX cannot upgrade
         return True
-    # A tie is exact at a power of two. At another scale, rounding errors decide it.
-    if kind == "tf_half_pixel_for_nn" or (
-        scale and kind != "align_corners" and math.log2(scale).is_integer()
-    ):
-        return True
-    if not (is_fixed and scale):
+    if not (before and after):
         return False
     steps = np.arange(after)
     if kind == "align_corners":
