@@ -52,7 +52,7 @@ def _lower_quartiles(own: Array, axis: int) -> Array:
     """NaN for a line of zeros."""
     length = own.shape[axis]
     if length < 4:  # the least, which needs no sort
-        return np.fmin.reduce(own, axis, keepdims=True, initial=np.nan, where=own > 0)  # type: ignore[no-any-return]
+        return np.fmin.reduce(own, axis, keepdims=True, initial=np.nan, where=own > 0)
     # At random, since a stride could fall in step with a pattern in the output.
     chosen = np.random.default_rng(0).choice(length, min(length, _MOST_SAMPLED), replace=False)
     lines = own.take(chosen, axis)
