@@ -11,6 +11,7 @@ from nnconv.converter.passes.framework import Pass, rewrite
 from tests.differential.onnx_checking import OnnxChecker
 from tests.differential.onnx_drawing import OnnxDrawing, OnnxProgram
 from tests.differential.onnx_recipes import RECIPES
+from tests.differential.onnx_transformers import encoder_layer
 
 
 @pytest.fixture
@@ -58,5 +59,24 @@ def test_a_planted_fault_is_found_shrunk_and_saved(checker, tmp_path):
 def test_a_slice_of_a_named_size_is_not_taken_for_the_whole_at_opset_10(checker):
     d = OnnxDrawing(random.Random(0), checker.arithmetic)
     d.sizes, d.opset, d.program = {"n5": 5}, 10, OnnxProgram(opset=10)
-    d.Neg(d.Slice(d.new(FLOAT32, (5,), 0), starts=[0], ends=[2]))
+    whole = d.Concat(d.new(FLOAT32, (5,), 0), d.new(FLOAT32, (2,), 0), axis=0)
+    for end in (2, 3):
+        d.Add(d.new(FLOAT32, (4, end), 0), d.Slice(whole, starts=[0], ends=[end]))
     assert checker.check(d.program).status == "pass"
+
+
+def test_the_scores_of_an_attention_may_be_read_twice(checker):
+    for seed in range(8):
+        d = OnnxDrawing(random.Random(seed), checker.arithmetic)
+        d.float_type, d.oddity, d.opset, d.program = FLOAT32, 0, 11, OnnxProgram(opset=11)
+        encoder_layer(d)
+        d.Neg(
+            next(
+                x
+                for step in d.program.steps
+                if step.operator == "Div"
+                for x in step.results
+                if x.rank == 4
+            )
+        )
+        assert checker.check(d.program).status == "pass"

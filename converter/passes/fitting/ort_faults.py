@@ -5,16 +5,24 @@ from onnx_ir import Value
 
 from nnconv.converter.datatypes import FLOAT16, FLOAT32, INT8, NIBBLES, NUMBERS
 from nnconv.converter.desc import Desc
-from nnconv.converter.passes.fitting import decompositions, ort_norms, ort_transposes, quantization
+from nnconv.converter.passes.fitting import (
+    decompositions,
+    ort_attention,
+    ort_norms,
+    ort_transposes,
+    quantization,
+)
 from nnconv.converter.passes.fitting.integers import reduce_by_halving
 from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
 from nnconv.converter.passes.fitting.profile import PROFILED, Workaround
 from nnconv.converter.passes.framework import Context, Pass, attribute, rewrite
 from nnconv.converter.passes.matching import (
+    dims,
     is_constant,
     optional_operand,
     producer,
     rank,
+    slice_cuts,
     small_constant,
 )
 
@@ -80,6 +88,22 @@ SHAPE_OF_NIBBLES = Pass(
     "shape-of-nibbles", lambda context: rewrite(context, {"Shape": _shape_of_floats})
 )
 """Shape has no kernel for 4-bit types. Profiles say nothing of the nodes that compute sizes."""
+
+
+def _hide_starts(context: Context, node: ir.Node) -> list[Value] | None:
+    op, sizes = context.op, dims(node.inputs[0])
+    cuts = slice_cuts(node) if op.opset == 10 and sizes else None
+    if not sizes or not cuts or all(isinstance(sizes[axis], int) for axis, *_ in cuts):
+        return None
+    x, starts, *others = operands(node)
+    zero = op.cast(op.Mul(op.Size(x), 0), op.dtype(starts))
+    return again(op, node, x, op.Add(starts, zero), *others)
+
+
+SLICE_OF_OPEN_SIZE = Pass(
+    "slice-of-open-size", lambda context: rewrite(context, {"Slice": _hide_starts})
+)
+"""At opset 10, 1.32 infers a part to be as long as the whole, and reuses a buffer of that size."""
 
 
 def _name_present_state(context: Context) -> int:
@@ -163,6 +187,7 @@ def _divide_one_apart(context: Context, node: ir.Node) -> Value | None:
 
 
 OF_THE_OPTIMISER = (
+    ort_attention.SHARED_SCORES,
     *ort_norms.WORKAROUNDS,
     ort_transposes.TRANSPOSE_OF_AN_OUTPUT,
     Workaround(

@@ -112,6 +112,7 @@ TARGET = Target(
         exact_tails("BatchNormalization", "Gelu", "Sigmoid"),
         INFINITE_WINDOWS,
         ort_quantized.BIAS_BEFORE_ROUND,
+        ort_faults.SLICE_OF_OPEN_SIZE,
         fit(PROFILE),
         ort_saturation.UNSIGNED_WEIGHTS,
         ort_faults.SHAPE_OF_NIBBLES,
