@@ -23,6 +23,7 @@ from nnconv.converter.passes.fitting.profile import PROFILED, Profile, Workaroun
 from nnconv.converter.passes.framework import (
     Context,
     Pass,
+    Rule,
     attribute,
     remove_unused_constants,
     rewrite,
@@ -69,9 +70,10 @@ def upgrade(model: ir.Model, working: int) -> None:
         return
     from onnx_ir.passes.common import LiftConstantsToInitializersPass, ShapeInferencePass
 
+    repairs: dict[str, Rule] = {"Resize": _with_half_pixels}
     if own < _BOUNDS_ARE_OPERANDS:
-        widen = dict.fromkeys(("Clip", "Pad"), _in_float32)
-        rewrite(Context(emitter_for(model), Target(f"opset {working}"), strict=False), widen)
+        repairs |= dict.fromkeys(("Clip", "Pad"), _in_float32)
+    rewrite(Context(emitter_for(model), Target(f"opset {working}"), strict=False), repairs)
     # ONNX's converter copies what it is given, so large weights go as inputs without their data.
     graph, inputs = model.graph, [*model.graph.inputs]
     large = [x for x in graph.initializers.values() if small_constant(x) is None]
@@ -104,6 +106,17 @@ def _in_float32(context: Context, node: ir.Node) -> ir.Value | None:
     if x.dtype != FLOAT16:
         return None
     return op.cast(again(op, node, op.cast(x, FLOAT32))[0], FLOAT16)
+
+
+def _with_half_pixels(context: Context, node: ir.Node) -> list[ir.Value] | None:
+    """Opset 13 dropped the transformation that TensorFlow's exports use. It is half a pixel on."""
+    roundings = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}
+    rounding = roundings.get(attribute(node, "nearest_mode", "round_prefer_floor"))
+    is_dropped = attribute(node, "coordinate_transformation_mode") == "tf_half_pixel_for_nn"
+    if not (is_dropped and rounding and attribute(node, "mode", "nearest") == "nearest"):
+        return None
+    changes = {"coordinate_transformation_mode": "half_pixel", "nearest_mode": rounding}
+    return again(context.op, node, *node.inputs, **changes)
 
 
 def _rounds_up(node: ir.Node) -> bool:

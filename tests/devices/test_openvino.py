@@ -83,6 +83,14 @@ CASES = {
             a = Cast<to=1>(c)  y = LpNormalization(a)"""
         ),
     ),
+    "old half pixels": (
+        11,
+        image(
+            f"""a = LpNormalization(x)
+            y = Resize<nearest_mode="floor", {TRANSFORMATION}="tf_half_pixel_for_nn">(a, r, s)""",
+            "float[0] r = {}, float[4] s = {1, 1, 1.5, 2}",
+        ),
+    ),
     "regions": (
         17,
         image(
