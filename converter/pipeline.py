@@ -13,7 +13,8 @@ from nnconv.converter.lowering import lower
 from nnconv.converter.passes.fitting.driver import place_of
 from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET, OpsetTooOld
 from nnconv.converter.passes.framework import Context, Pass
-from nnconv.converter.passes.opset import downgrade, emitter_for, nearest_to, upgrade, working_opset
+from nnconv.converter.passes.opset import downgrade, nearest_to, working_opset
+from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
 from nnconv.converter.passes.schedule import OPTIMIZATIONS
 from nnconv.converter.settings import DEFAULT_OPSET, Settings
 from nnconv.converter.settled_sizes import has_disputed_sizes, settle_outputs

@@ -13,28 +13,25 @@ from functools import cache, partial
 import onnx
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, type_name
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.datatypes import type_name
 from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.inference import schema_of
 from nnconv.converter.passes.fitting.driver import fit, place_of
-from nnconv.converter.passes.fitting.nodes import again
 from nnconv.converter.passes.fitting.profile import PROFILED, Profile, Workaround
 from nnconv.converter.passes.framework import (
     Context,
     Pass,
-    Rule,
     attribute,
     remove_unused_constants,
     rewrite,
 )
-from nnconv.converter.passes.matching import operand, optional_operand, small_constant
+from nnconv.converter.passes.matching import optional_operand, small_constant
 from nnconv.converter.passes.opset_forms import FORMS, part_of_shape
+from nnconv.converter.passes.opset_upgrade import emitter_for, set_opset
 from nnconv.converter.settings import DEFAULT_OPSET
 from nnconv.converter.target import Target
 
 OLDEST_OPSET = 13
-_BOUNDS_ARE_OPERANDS = 11
 _HINT = "ask for a newer --opset"
 # Changes of meaning that the operators' schemas do not show, with the opset that made each.
 _NEW_VALUES = {
@@ -56,79 +53,6 @@ def working_opset(wanted: int | None) -> int:
     if wanted is not None and not OLDEST_OPSET <= wanted <= newest:
         raise InputError(f"opset {wanted} is not supported", f"use {OLDEST_OPSET} to {newest}")
     return max(wanted or DEFAULT_OPSET, DEFAULT_OPSET)
-
-
-def emitter_for(model: ir.Model) -> Emitter:
-    """An emitter that takes none of the names that the model has."""
-    names = {*ir.convenience.create_value_mapping(model.graph)}
-    return Emitter(model, names | {node.name or "" for node in model.graph.all_nodes()})
-
-
-def upgrade(model: ir.Model, working: int) -> None:
-    """Bring an ONNX source up to a newer opset, in place."""
-    if (own := model.opset_imports[""]) >= working:
-        return
-    from onnx_ir.passes.common import LiftConstantsToInitializersPass, ShapeInferencePass
-
-    repairs: dict[str, Rule] = {"Resize": _with_half_pixels}
-    if own < _BOUNDS_ARE_OPERANDS:
-        repairs |= dict.fromkeys(("Clip", "Pad"), _in_float32)
-    rewrite(Context(emitter_for(model), Target(f"opset {working}"), strict=False), repairs)
-    # ONNX's converter copies what it is given, so large weights go as inputs without their data.
-    graph, inputs = model.graph, [*model.graph.inputs]
-    large = [x for x in graph.initializers.values() if small_constant(x) is None]
-    for x in large:
-        graph.initializers.pop(x.name or "")
-    graph.inputs.extend(x for x in large if x not in inputs)
-    rounding_up = {node.outputs[0].name for node in graph.all_nodes() if _rounds_up(node)}
-    try:
-        proto = onnx.version_converter.convert_version(ir.to_proto(model), working)
-    except (RuntimeError, onnx.version_converter.ConvertError) as error:
-        cause = f"ONNX cannot convert it from opset {own}: {str(error).rpartition('failed: ')[2]}"
-        raise InputError(cause, "leave out --opset") from None
-    model.graph = graph = ir.serde.deserialize_model(proto).graph
-    named = {x.name: x for x in graph.inputs}
-    for x in large:
-        named[x.name].const_value = x.const_value
-        graph.register_initializer(named[x.name])
-    del graph.inputs[len(inputs) :]
-    for node in graph.all_nodes():
-        if node.outputs[0].name in rounding_up:
-            node.attributes["nearest_mode"] = ir.AttrString("nearest_mode", "ceil")
-    _set_opset(model, working)
-    LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
-    ShapeInferencePass(strict_mode=False)(model)
-
-
-def _in_float32(context: Context, node: ir.Node) -> ir.Value | None:
-    """ONNX's converter turns these nodes' attributes into float32 operands, whatever the data."""
-    op, x = context.op, operand(node, 0)
-    if x.dtype != FLOAT16:
-        return None
-    return op.cast(again(op, node, op.cast(x, FLOAT32))[0], FLOAT16)
-
-
-def _with_half_pixels(context: Context, node: ir.Node) -> list[ir.Value] | None:
-    """Opset 13 dropped the transformation that TensorFlow's exports use. It is half a pixel on."""
-    roundings = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}
-    rounding = roundings.get(attribute(node, "nearest_mode", "round_prefer_floor"))
-    is_dropped = attribute(node, "coordinate_transformation_mode") == "tf_half_pixel_for_nn"
-    if not (is_dropped and rounding and attribute(node, "mode", "nearest") == "nearest"):
-        return None
-    changes = {"coordinate_transformation_mode": "half_pixel", "nearest_mode": rounding}
-    return again(context.op, node, *node.inputs, **changes)
-
-
-def _rounds_up(node: ir.Node) -> bool:
-    """Opset 10's Resize rounds up along an axis that shrinks. ONNX's converter rounds down."""
-    is_old = node.op_type == "Resize" and len(node.inputs) == 2
-    if not is_old or attribute(node, "mode", "nearest") != "nearest":
-        return False
-    scales = small_constant(node.inputs[1])
-    if scales is not None and scales.min() < 1 < scales.max():
-        cause = f"ONNX cannot convert {place_of(node.name or '')}, which both shrinks and enlarges"
-        raise InputError(cause, "leave out --opset")
-    return scales is not None and scales.min() < 1
 
 
 def downgrade(wanted: int | None) -> list[Pass]:
@@ -170,14 +94,8 @@ def _downgrade(wanted: int, context: Context) -> int:
         raise UnsupportedError("\n".join(lines), _HINT)
     for graph in op.model.graphs():
         remove_unused_constants(graph)
-    _set_opset(op.model, wanted)
+    set_opset(op.model, wanted)
     return changes
-
-
-def _set_opset(model: ir.Model, opset: int) -> None:
-    model.opset_imports[""] = opset
-    imports = [onnx.helper.make_opsetid(*entry) for entry in model.opset_imports.items()]
-    model.ir_version = onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True)
 
 
 @cache
