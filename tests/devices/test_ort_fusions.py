@@ -112,6 +112,10 @@ MISFUSED = {
         (4, 4),
         "d = Cast<to=11>(x) n = Abs(d) v = Cast<to=11>(row) t = Transpose(n) y = MatMul(t, v)",
     ),
+    "indices of a pool": (
+        (2, 4, 30),
+        f"p, y2 = MaxPool<kernel_shape=[5]>(x) {ROUND_Y}",
+    ),
     "two roundings": ((8, 4), f"{ROUNDED} p = Identity(d) {ROUND_Y}"),
     "softmax": (
         (8, 1),

@@ -106,6 +106,14 @@ def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
     return again(context.op, node, barrier(context.op, x), *parameters)
 
 
+def _quantize_apart_from_indices(context: Context, node: ir.Node) -> list[Value] | None:
+    x, *parameters = operands(node)
+    pool = source_of(x, "MaxPool", ("Squeeze", "Unsqueeze"))
+    if pool is None or len(pool.outputs) == 1:
+        return None
+    return again(context.op, node, barrier(context.op, x), *parameters)
+
+
 def _quantize_per_axis_apart(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = operands(node)
     if x.producer() is None or not _has_several_scales(node):
@@ -190,6 +198,12 @@ WORKAROUNDS = (
         FLOATS,
         _requantize_apart,
         "the optimiser merges two roundings into one, with a third scale",
+    ),
+    Workaround(
+        "QuantizeLinear",
+        FLOATS,
+        _quantize_apart_from_indices,
+        "the optimiser rounds before a MaxPool too, which changes its indices",
     ),
     Workaround("QuantizeLinear", FLOATS, _quantize_per_axis_apart, _ONE_SCALE),
     Workaround("DequantizeLinear", (INT8, UINT8), _dequantize_per_axis_apart, _ONE_SCALE),
