@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
+from nnconv.converter.emit.saving import serialize
 from nnconv.converter.frontends.formats import read_sources
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.pipeline import Conversion, convert_graph
-from nnconv.converter.saving import serialize
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading, Source
 from nnconv.plugins.backend import Device

@@ -15,9 +15,9 @@ import msgspec
 from benchmarks import peers
 from benchmarks.processes import NNCONV, race
 from benchmarks.webnn_graph import translate
-from nnconv.converter.datatypes import Array
 from nnconv.converter.frontends.formats import read_sources
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Reading
 from nnconv.plugins.discovery import load_plugins
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from nnconv.converter.datatypes import type_name
-from nnconv.converter.graph import Graph, Node, Operand
-from nnconv.converter.weights import StoredTensor
+from nnconv.converter.graph.datatypes import type_name
+from nnconv.converter.graph.graph import Graph, Node, Operand
+from nnconv.converter.graph.weights import StoredTensor
 
 
 def translate(graph: Graph) -> bytes:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
-from nnconv.converter.declared_shapes import only_inferred_shapes
+from nnconv.converter.emit.declared_shapes import only_inferred_shapes
+from nnconv.converter.emit.lowering import lower
+from nnconv.converter.emit.settled_sizes import has_disputed_sizes, settle_outputs
 from nnconv.converter.errors import InputError, UnsupportedError, quoted
-from nnconv.converter.graph import Graph
-from nnconv.converter.lowering import lower
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.passes.fitting.driver import place_of
 from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET, OpsetTooOld
 from nnconv.converter.passes.framework import Context, Pass
@@ -17,7 +18,6 @@ from nnconv.converter.passes.opset import downgrade, nearest_to, working_opset
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
 from nnconv.converter.passes.schedule import OPTIMIZATIONS
 from nnconv.converter.settings import DEFAULT_OPSET, Settings
-from nnconv.converter.settled_sizes import has_disputed_sizes, settle_outputs
 from nnconv.converter.source import Model
 from nnconv.converter.target import Target
 

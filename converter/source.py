@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.dims import Shape, Symbol, shape_text
 from nnconv.converter.errors import InputError, quoted
-from nnconv.converter.extraction import cut, pin
-from nnconv.converter.graph import Graph
-from nnconv.converter.operator import Operator
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.dims import Shape, Symbol, shape_text
+from nnconv.converter.graph.extraction import cut, pin
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.operator import Operator
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.settings import Settings
-from nnconv.converter.tolerance import Tolerance
 
 Model: TypeAlias = Graph | ir.Model
 """What a frontend builds: a graph of WebNN operators or, from an ONNX source, that model."""

@@ -2,7 +2,10 @@
 
 from onnx_ir import DataType, Value
 
-from nnconv.converter.datatypes import (
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.lowering import lower_nodes
+from nnconv.converter.errors import InputError, require
+from nnconv.converter.graph.datatypes import (
     FLOAT16,
     FLOAT32,
     FLOATS,
@@ -24,8 +27,8 @@ from nnconv.converter.datatypes import (
     data_type,
     type_name,
 )
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import (
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import (
     Dim,
     Dims,
     Shape,
@@ -38,16 +41,13 @@ from nnconv.converter.dims import (
     shape_text,
     shapes_differ,
 )
-from nnconv.converter.emitter import Emitter
-from nnconv.converter.errors import InputError, require
-from nnconv.converter.extraction import pin
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.extraction import pin
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.operator import Operator, Options, Unsigned
+from nnconv.converter.graph.reference import evaluate as evaluate_graph
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.limits import MAX_RANK
-from nnconv.converter.lowering import lower_nodes
-from nnconv.converter.operator import Operator, Options, Unsigned
 from nnconv.converter.passes.framework import constant_of
-from nnconv.converter.reference import evaluate as evaluate_graph
-from nnconv.converter.tolerance import Tolerance
 
 __all__ = [
     "FLOAT16",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.target import Target
 
 

@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from nnconv.converter.errors import PluginError, PluginWarning, quoted
-from nnconv.converter.operator import Operator
+from nnconv.converter.graph.operator import Operator
 from nnconv.converter.source import Extensions
 from nnconv.plugins import backends, operators
 from nnconv.plugins.backend import Backend

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nnconv.converter.datatypes import data_type
-from nnconv.converter.desc import Desc
 from nnconv.converter.frontends.webnn_json_writer import Fixture, write_fixtures
-from nnconv.converter.graph import Graph
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.datatypes import data_type
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.source import Example
 from nnconv.plugins.discovery import load_plugins
 from scripts.fixture_cases import FILES, LABELS, Case, Tensor

@@ -12,15 +12,15 @@ from typing import get_args
 
 import numpy as np
 
-from nnconv.converter.datatypes import data_type
-from nnconv.converter.desc import Desc
 from nnconv.converter.files import write_file
 from nnconv.converter.frontends.webnn_json_writer import Fixture, write_fixtures
-from nnconv.converter.graph import Graph, Operand
-from nnconv.converter.operator import Operator
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.datatypes import data_type
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.graph import Graph, Operand
+from nnconv.converter.graph.operator import Operator
+from nnconv.converter.graph.reference import evaluate
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example
-from nnconv.converter.tolerance import Tolerance
 from nnconv.plugins.discovery import load_plugins
 from nnconv.plugins.operators.channel_shuffle import Variant
 

@@ -15,7 +15,7 @@ from pathlib import Path, PureWindowsPath
 import msgspec
 from onnx_ir import DataType
 
-from nnconv.converter.datatypes import FLOATS, type_name
+from nnconv.converter.graph.datatypes import FLOATS, type_name
 from nnconv.converter.passes.fitting.profile import INTEGERS, PROFILED, Profile
 from nnconv.plugins.devices import device_names
 from nnconv.plugins.discovery import load_plugins

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.source import Example, Reading
 from nnconv.converter.target import Target
 from nnconv.plugins.backend import Backend, Device, Session

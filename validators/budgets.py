@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, FLOATS
-from nnconv.converter.desc import Desc
 from nnconv.converter.errors import InputError
-from nnconv.converter.graph import Graph, Node
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, FLOATS
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.graph import Graph, Node
+from nnconv.converter.graph.tolerance import EXACT, Tolerance
 from nnconv.converter.source import Model
-from nnconv.converter.tolerance import EXACT, Tolerance
 from nnconv.validators.precision import PRECISIONS, output_precisions
 from nnconv.validators.results import Rule
 

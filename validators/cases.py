@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example, Model, Source
-from nnconv.converter.tolerance import Tolerance
 
 Run: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]
 """Runs one model on the device under test: inputs by name to outputs by name."""

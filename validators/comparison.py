@@ -7,10 +7,10 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.dims import shape_text
 from nnconv.converter.errors import quoted
-from nnconv.converter.tolerance import Tolerance
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.dims import shape_text
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.validators.magnitudes import CHUNK, finite_magnitudes, typical_magnitudes
 from nnconv.validators.results import Difference
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError, NnconvError, quoted
 from nnconv.converter.frontends.formats import UnknownFormatError
-from nnconv.converter.graph import Graph
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.selection import selects
 from nnconv.converter.source import Example, Reading
 from nnconv.validators.cases import CaseFailed, CaseSkipped, DataCase, ScriptCase

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import MODEL_NAMES
+from nnconv.converter.graph.datatypes import Array
 
 _SPELLINGS = {
     "inputs.npz": r"inputs?\.npz",

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.pipeline import Conversion, convert_graph
-from nnconv.converter.saving import loadable
 from nnconv.converter.source import Model
 from nnconv.plugins.backend import Backend, DeviceInfo, Session
 from nnconv.plugins.devices import open_device, target_for

@@ -8,12 +8,12 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Shape, Symbol, names_in, shape_text, substitute
 from nnconv.converter.errors import InputError, quoted
-from nnconv.converter.extraction import pin
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Shape, Symbol, names_in, shape_text, substitute
+from nnconv.converter.graph.extraction import pin
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.passes.framework import constant_of
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Example, Model

@@ -7,9 +7,9 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError, NnconvError, UnsupportedError
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Model
 from nnconv.plugins.backend import Session
 from nnconv.validators import latency

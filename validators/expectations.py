@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import NnconvError, quoted
-from nnconv.converter.tolerance import EXACT
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.tolerance import EXACT
 from nnconv.validators.comparison import compare, is_inexact
 from nnconv.validators.oracle import NoOracle, draws_random_numbers, first_oracle
 from nnconv.validators.results import Label

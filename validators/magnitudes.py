@@ -7,7 +7,7 @@ masks lie.
 
 import numpy as np
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.graph.datatypes import Array
 
 CHUNK = 1 << 16
 """Elements worked on at a time: few enough to stay in the cache."""

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, FLOATS, Array
 from nnconv.converter.errors import NnconvError
-from nnconv.converter.graph import Graph, Node
-from nnconv.converter.operator import Options
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.datatypes import FLOAT32, FLOATS, Array
+from nnconv.converter.graph.graph import Graph, Node
+from nnconv.converter.graph.operator import Options
+from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.source import Model
 from nnconv.validators.onnx_reference import evaluate_onnx
 from nnconv.validators.oracle import load_unoptimized

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.saving import loadable
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.settings import DEFAULT_OPSET
 
 _TENSOR = (np.ndarray, np.generic)

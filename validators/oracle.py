@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import NnconvError, UnsupportedError
-from nnconv.converter.graph import Graph
-from nnconv.converter.reference import evaluate
-from nnconv.converter.saving import loadable
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.source import Model
 from nnconv.plugins.backends.ort import Ort
 from nnconv.validators.cases import Run

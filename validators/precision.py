@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32
-from nnconv.converter.graph import Graph, Node, Operand
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
+from nnconv.converter.graph.graph import Graph, Node, Operand
+from nnconv.converter.graph.tolerance import MODEL_TOLERANCE, Tolerance
 from nnconv.converter.source import Model
-from nnconv.converter.tolerance import MODEL_TOLERANCE, Tolerance
 
 
 class Precision(NamedTuple):

@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.dims import Dims, Symbol
+from nnconv.converter.emit.saving import stage
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.files import Staging
 from nnconv.converter.frontends.webnn_json_writer import Fixture
-from nnconv.converter.graph import Graph
-from nnconv.converter.saving import stage
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.dims import Dims, Symbol
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Example
 from nnconv.validators.budgets import MODEL_RULE, tolerances_for
 from nnconv.validators.data_files import archive_paths, read_archive

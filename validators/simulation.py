@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.graph import Graph, operator_place
-from nnconv.converter.operator import Operator, Options
-from nnconv.converter.reference import evaluate, trace
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph, operator_place
+from nnconv.converter.graph.operator import Operator, Options
+from nnconv.converter.graph.reference import evaluate, trace
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Model
-from nnconv.converter.tolerance import Tolerance
 from nnconv.plugins.backend import DeviceInfo
 from nnconv.validators.budgets import FLOAT16_MODEL_TOLERANCE
 from nnconv.validators.comparison import worst_element

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, Array
 from nnconv.converter.errors import NnconvError
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, Array
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Model
-from nnconv.converter.tolerance import Tolerance
 from nnconv.validators.budgets import FLOAT16_MODEL_TOLERANCE, tolerances_for
 from nnconv.validators.comparison import Comparison, compare, distances, is_inexact, model_budgets
 from nnconv.validators.magnitudes import finite_magnitudes, peak_magnitudes, typical_magnitudes

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.files import check_writable
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Model

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError, MissingDeviceError, UnsupportedError
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.pipeline import Conversion, convert_graph
-from nnconv.converter.saving import loadable
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Model
 from nnconv.converter.target import Target

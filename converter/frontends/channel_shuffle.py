@@ -10,14 +10,14 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from nnconv.converter.datatypes import FLOATS, Array, data_type
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dims, known
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.document import Document, checked, require_version
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import FLOATS, Array, data_type
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dims, known
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.tolerance import EXACT
 from nnconv.converter.source import Example, Reading, Source
-from nnconv.converter.tolerance import EXACT
 
 VERSION = 1
 MOST_GROUPS = 4096

@@ -11,8 +11,8 @@ import msgspec
 import pyjson5
 
 from nnconv.converter.errors import InputError, did_you_mean, quoted
+from nnconv.converter.graph.operator import parse_dims, validation_error
 from nnconv.converter.limits import MAX_NESTING
-from nnconv.converter.operator import parse_dims, validation_error
 
 T = TypeVar("T")
 

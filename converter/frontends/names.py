@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nnconv.converter.errors import InputError, did_you_mean, quoted
-from nnconv.converter.graph import Graph, Node, Operand
+from nnconv.converter.graph.graph import Graph, Node, Operand
 
 _MOST_NAMES_SEARCHED = 1000
 

@@ -8,14 +8,14 @@ import msgspec
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError, located, quoted
 from nnconv.converter.frontends.document import Document, checked
 from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.frontends.tensor_data import parse_tensor
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.settings import DEFAULT_OPSET
 from nnconv.converter.source import Example, Reading, Source
-from nnconv.converter.tolerance import Tolerance
 
 TOLERANCE = Tolerance("ATOL_OR_RTOL", 1e-4, 1e-6)
 ACCELERATOR_TOLERANCE = Tolerance("ATOL_OR_RTOL", 1e-3, 1e-5)

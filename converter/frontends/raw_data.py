@@ -5,9 +5,9 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.desc import Desc
 from nnconv.converter.errors import InputError, require
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.desc import Desc
 
 
 def byte_length(desc: Desc) -> int:

@@ -8,7 +8,7 @@ import msgspec
 
 from nnconv.converter.frontends import webnn_json
 from nnconv.converter.frontends.document import Document, checked
-from nnconv.converter.operator import Operator
+from nnconv.converter.graph.operator import Operator
 from nnconv.converter.source import Reading, Source
 
 

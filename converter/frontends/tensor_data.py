@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array, type_name
-from nnconv.converter.dims import shape_text
 from nnconv.converter.errors import InputError, quoted
+from nnconv.converter.graph.datatypes import Array, type_name
+from nnconv.converter.graph.dims import shape_text
 
 _INTEGER = re.compile(r"[-+]?\d{1,40}n?")
 _DECIMAL = re.compile(r"[-+.\deE]+")

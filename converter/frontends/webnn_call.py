@@ -5,8 +5,8 @@ from typing import Any
 
 from nnconv.converter.errors import InputError, NnconvError
 from nnconv.converter.frontends.tensor_data import parse_number
-from nnconv.converter.graph import Graph, Operand, operator_place
-from nnconv.converter.operator import Operator
+from nnconv.converter.graph.graph import Graph, Operand, operator_place
+from nnconv.converter.graph.operator import Operator
 
 
 def call(

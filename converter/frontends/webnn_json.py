@@ -8,18 +8,18 @@ from typing import Annotated, Any, Literal
 import msgspec
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array, data_type
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dims, Symbol
 from nnconv.converter.errors import InputError, located, quoted
 from nnconv.converter.frontends import webnn_call
 from nnconv.converter.frontends.document import Document, checked, refuse_misspelt, require_version
 from nnconv.converter.frontends.names import Operands, refuse_unknown
 from nnconv.converter.frontends.tensor_data import check_length, parse_tensor, saturate_near_misses
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import Array, data_type
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dims, Symbol
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.tolerance import Tolerance
+from nnconv.converter.graph.weights import Safetensors, StoredTensor, npy_tensor
 from nnconv.converter.source import Example, Reading, Source
-from nnconv.converter.tolerance import Tolerance
-from nnconv.converter.weights import Safetensors, StoredTensor, npy_tensor
 
 VERSION = 1
 

@@ -12,13 +12,13 @@ import numpy as np
 import onnx_ir as ir
 import xxhash
 
-from nnconv.converter.datatypes import NIBBLES, type_name
-from nnconv.converter.dims import Dim, Symbol
 from nnconv.converter.errors import InputError
 from nnconv.converter.files import Staging, remove_unused
 from nnconv.converter.frontends.tensor_data import format_tensor
 from nnconv.converter.frontends.webnn_json import VERSION
-from nnconv.converter.graph import Graph, Node, Operand
+from nnconv.converter.graph.datatypes import NIBBLES, type_name
+from nnconv.converter.graph.dims import Dim, Symbol
+from nnconv.converter.graph.graph import Graph, Node, Operand
 from nnconv.converter.source import Example
 
 MOST_INLINE_VALUES = 4096

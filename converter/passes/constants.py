@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.matching import SMALL, is_constant
 
 LARGEST_BYTES = 64 << 20

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.emitter import Emitter, origin_of
+from nnconv.converter.emit.emitter import Emitter, origin_of
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.target import Target
 
 

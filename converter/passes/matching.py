@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import INT64, Array
-from nnconv.converter.emitter import Emitter, origin_of
+from nnconv.converter.emit.emitter import Emitter, origin_of
+from nnconv.converter.graph.datatypes import INT64, Array
 from nnconv.converter.passes.framework import attribute, constant_of, remove_if_unused, use_count
 
 Sizes: TypeAlias = tuple[int | str | None, ...]

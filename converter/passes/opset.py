@@ -13,9 +13,9 @@ from functools import cache, partial
 import onnx
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import type_name
+from nnconv.converter.emit.inference import schema_of
 from nnconv.converter.errors import InputError, UnsupportedError
-from nnconv.converter.inference import schema_of
+from nnconv.converter.graph.datatypes import type_name
 from nnconv.converter.passes.fitting.driver import fit, place_of
 from nnconv.converter.passes.fitting.profile import PROFILED, Profile, Workaround
 from nnconv.converter.passes.framework import (

@@ -6,10 +6,10 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, INT8, INT64, NIBBLES
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import known
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, INT8, INT64, NIBBLES
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import known
 from nnconv.converter.passes.constants import derive
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
 from nnconv.converter.passes.fitting.nodes import again

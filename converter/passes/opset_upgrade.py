@@ -3,9 +3,9 @@
 import onnx
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.errors import InputError
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
 from nnconv.converter.passes.fitting.driver import place_of
 from nnconv.converter.passes.fitting.nodes import again
 from nnconv.converter.passes.framework import (

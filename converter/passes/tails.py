@@ -14,8 +14,8 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.framework import Context, Pass, Rule, attribute, constant_of, rewrite
 
 # Q(a) * exp(a^2 / 2) = d0 / (a + c0 + d1 / (a + c1 + ...)) to 4e-7 relative, where Q is the upper

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnconv.converter.datatypes import type_name
 from nnconv.converter.files import AnyPath
-from nnconv.converter.operator import Operator
+from nnconv.converter.graph.datatypes import type_name
+from nnconv.converter.graph.operator import Operator
 from nnconv.plugins.discovery import load_plugins
 
 

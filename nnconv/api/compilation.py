@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nnconv.api.overwriting import refuse_replacing_with_artefact
-from nnconv.converter.datatypes import Array
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import (
     BrokenDeviceError,
     InputError,
@@ -23,7 +23,7 @@ from nnconv.converter.files import (
     reported_as_unwritable,
 )
 from nnconv.converter.frontends.formats import read_sources
-from nnconv.converter.saving import loadable
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.selection import selects
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Model, Reading, Source

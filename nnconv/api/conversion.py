@@ -10,15 +10,15 @@ from pathlib import Path
 import onnx
 
 from nnconv.api.overwriting import refuse_replacing_with_text
-from nnconv.converter.datatypes import Array
 from nnconv.converter.depfile import depfile_text
+from nnconv.converter.emit.saving import serialize, stage
 from nnconv.converter.errors import InputError, NnconvError, SeveralErrors, quoted
 from nnconv.converter.files import AnyPath, Staging, refuse_overwriting, refuse_repeats
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import read_sources
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.naming import file_stems
 from nnconv.converter.pipeline import Conversion
-from nnconv.converter.saving import serialize, stage
 from nnconv.converter.selection import selects
 from nnconv.converter.settings import EXTERNAL_DATA_BYTES, Settings
 from nnconv.converter.source import Reading, Source

@@ -7,7 +7,7 @@ from nnconv.api.validation import validate
 from nnconv.converter.errors import InputError
 from nnconv.converter.files import AnyPath, check_writable, refuse_overwriting
 from nnconv.converter.frontends.webnn_json_writer import write_fixtures
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading
 from nnconv.plugins.backend import DeviceInfo

@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from nnconv.converter.datatypes import FLOAT32
-from nnconv.converter.desc import Desc
 from nnconv.converter.errors import BrokenDeviceError, MissingDeviceError, NnconvError
-from nnconv.converter.graph import Graph
-from nnconv.converter.tolerance import Tolerance
+from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.plugins.backend import Backend, DeviceInfo
 from nnconv.plugins.devices import ALIASES, ANY_GPU, device_names, gpu_names, open_device
 from nnconv.plugins.discovery import load_plugins

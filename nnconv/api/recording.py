@@ -11,7 +11,7 @@ from nnconv.converter.files import AnyPath, Staging, refuse_overwriting, reporte
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import MODEL_NAMES
 from nnconv.converter.frontends.webnn_json_writer import write_fixtures
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Example, Model, Reading
 from nnconv.plugins.discovery import load_plugins

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nnconv import InputError
-from nnconv.converter.datatypes import FLOAT32
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Symbol, broadcast, known, substitute
-from nnconv.converter.emitter import Emitter
-from nnconv.converter.lowering import empty_model
-from nnconv.converter.saving import serialize
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.lowering import empty_model
+from nnconv.converter.emit.saving import serialize
+from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Symbol, broadcast, known, substitute
 from tests.core.graphs import run
 
 H, W = Symbol.named("h"), Symbol.named("w")

@@ -9,9 +9,9 @@ import os
 import random
 
 from nnconv import NnconvError
+from nnconv.converter.emit.saving import save
 from nnconv.converter.frontends.formats import read_sources
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.saving import save
 from nnconv.converter.source import Reading
 from nnconv.plugins.devices import target_for
 from tests.conftest import ROOT

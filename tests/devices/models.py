@@ -6,10 +6,10 @@ import onnx_ir as ir
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+from nnconv.converter.emit.saving import serialize
 from nnconv.converter.errors import MissingDeviceError
 from nnconv.converter.passes.fitting.driver import fit
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.saving import serialize
 from nnconv.converter.settings import Settings
 from nnconv.converter.target import Target
 from nnconv.plugins.devices import open_device

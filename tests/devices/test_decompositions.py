@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from nnconv.converter.datatypes import INT32, INT64
+from nnconv.converter.graph.datatypes import INT32, INT64
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
 from nnconv.converter.passes.fitting.profile import Profile
 from tests.devices.models import (

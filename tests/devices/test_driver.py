@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from nnconv.converter.datatypes import FLOAT32, FLOATS, INT8, INT32, INT64
-from nnconv.converter.desc import Desc
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import FLOAT32, FLOATS, INT8, INT32, INT64
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.passes.fitting.profile import Profile
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.settings import Settings

@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
-from nnconv.converter.desc import Desc
-from nnconv.converter.graph import Graph
+from nnconv.converter.emit.saving import serialize
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.reference import evaluate
-from nnconv.converter.saving import serialize
 from nnconv.converter.settings import Settings
 from nnconv.plugins.api import DataType
 from nnconv.plugins.devices import target_for

@@ -11,9 +11,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from nnconv.converter.datatypes import FLOATS
-from nnconv.converter.desc import Desc
-from nnconv.converter.tolerance import Tolerance
+from nnconv.converter.graph.datatypes import FLOATS
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.plugins.operators._recurrence import ACTIVATIONS
 from tests.differential.domains import MIXING, MOVEMENT, RECURRENT, SUMS, Application
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnconv.converter.dims import Symbol, substitute
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.frontends.webnn_json_writer import Fixture, write_fixtures
+from nnconv.converter.graph.dims import Symbol, substitute
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.saving import loadable
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Example
-from nnconv.converter.tolerance import Tolerance
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.validators.comparison import compare
 from tests.differential.domains import Arithmetic

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, FLOATS
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, FLOATS
 from nnconv.plugins.operators._numbers import integer_range
 
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, FLOATS
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Symbol
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, FLOATS
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Symbol
 from tests.differential.programs import Tensor
 
 MAX_RANK = 8

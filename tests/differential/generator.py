@@ -5,11 +5,11 @@ import math
 import numpy as np
 from hypothesis import strategies
 
-from nnconv.converter.datatypes import INT4, INT8, INT32, UINT8
-from nnconv.converter.dims import substitute
 from nnconv.converter.errors import InputError, PluginError
-from nnconv.converter.graph import Node, Operand
-from nnconv.converter.reference import evaluate_node
+from nnconv.converter.graph.datatypes import INT4, INT8, INT32, UINT8
+from nnconv.converter.graph.dims import substitute
+from nnconv.converter.graph.graph import Node, Operand
+from nnconv.converter.graph.reference import evaluate_node
 from tests.differential import layer_recipes  # noqa: F401  (adds to RECIPES)
 from tests.differential.bounds import result_errors
 from tests.differential.domains import COMPARISONS, MOVEMENT

@@ -9,9 +9,9 @@ import onnxruntime
 from onnx import helper, numpy_helper
 from onnx_ir import DataType
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, INT64
-from nnconv.converter.desc import Desc
-from nnconv.converter.inference import schema_of
+from nnconv.converter.emit.inference import schema_of
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, INT64
+from nnconv.converter.graph.desc import Desc
 from tests.differential.drawing import Drawing
 from tests.differential.programs import Program, Step, Tensor
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnconv.converter.datatypes import FLOAT32, INT32, INT64
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, INT64
 from tests.differential.onnx_recipes import recipe
 
 IMAGES = (3, 4, 4, 4, 4, 4, 5)

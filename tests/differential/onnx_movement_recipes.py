@@ -5,7 +5,7 @@ import math
 import numpy as np
 from onnx import numpy_helper
 
-from nnconv.converter.datatypes import FLOAT32, INT32, INT64
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, INT64
 from tests.differential.onnx_recipes import ANY_RANK, WITH_AXES, numbers, recipe
 
 

@@ -3,7 +3,7 @@
 import math
 from itertools import pairwise
 
-from nnconv.converter.datatypes import FLOAT16, INT32, INT64
+from nnconv.converter.graph.datatypes import FLOAT16, INT32, INT64
 from tests.differential import onnx_layer_recipes as layers
 from tests.differential import onnx_movement_recipes as movement
 from tests.differential import onnx_recipes as plain

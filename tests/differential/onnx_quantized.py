@@ -3,7 +3,7 @@
 import numpy as np
 from onnx_ir import DataType
 
-from nnconv.converter.datatypes import FLOAT32, INT8, INT32, UINT8
+from nnconv.converter.graph.datatypes import FLOAT32, INT8, INT32, UINT8
 from tests.differential import onnx_layer_recipes as layers
 from tests.differential import onnx_movement_recipes as movement
 from tests.differential import onnx_recipes as plain

@@ -2,7 +2,7 @@
 
 from onnx_ir import DataType
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, INT8, INT32, INT64, UINT8
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, INT8, INT32, INT64, UINT8
 
 RECIPES = {}
 BOOL = DataType.BOOL

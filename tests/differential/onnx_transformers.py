@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nnconv.converter.datatypes import INT64
+from nnconv.converter.graph.datatypes import INT64
 from tests.differential.onnx_patterns import biased, pattern, written_out_norm
 from tests.differential.onnx_recipes import BOOL
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Symbol
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Symbol
+from nnconv.converter.graph.graph import Graph
 
 
 @dataclass(eq=False)

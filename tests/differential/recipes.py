@@ -7,7 +7,15 @@ import math
 
 import numpy as np
 
-from nnconv.converter.datatypes import FLOATS, INDICES, NIBBLES, NUMBERS, UINT8, UINT32, type_name
+from nnconv.converter.graph.datatypes import (
+    FLOATS,
+    INDICES,
+    NIBBLES,
+    NUMBERS,
+    UINT8,
+    UINT32,
+    type_name,
+)
 from tests.differential.drawing import MAX_RANK
 
 RECIPES = {}

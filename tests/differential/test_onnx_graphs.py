@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from nnconv.api.validation import validate
-from nnconv.converter.datatypes import FLOAT32
+from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.framework import Pass, rewrite
 from tests.differential.onnx_checking import OnnxChecker
 from tests.differential.onnx_drawing import OnnxDrawing, OnnxProgram

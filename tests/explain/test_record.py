@@ -11,7 +11,7 @@ from nnconv import InputError, Settings, convert
 from nnconv.api.recording import record
 from nnconv.converter.frontends.formats import read_sources
 from nnconv.converter.frontends.webnn_json_writer import Fixture, write_fixtures
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.source import Reading
 from nnconv.validators.examples import complete
 from nnconv.validators.readers import read_cases

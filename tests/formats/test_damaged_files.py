@@ -8,8 +8,8 @@ import random
 import pytest
 
 from nnconv import NnconvError
+from nnconv.converter.emit.saving import serialize
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.saving import serialize
 from nnconv.converter.settings import Settings
 from nnconv.converter.target import Target
 from tests.formats.samples import FLAT, GRAPH_JSON, GRAPH_TEXT, ORT_WEB

@@ -6,8 +6,8 @@ from onnx import numpy_helper
 import nnconv
 from nnconv import InputError, Settings
 from nnconv.converter.frontends.formats import read_sources
+from nnconv.converter.graph.weights import StoredTensor
 from nnconv.converter.source import Reading
-from nnconv.converter.weights import StoredTensor
 from tests.core.graphs import run
 from tests.formats.samples import floats
 

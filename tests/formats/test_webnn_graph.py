@@ -6,7 +6,7 @@ import pytest
 
 import nnconv
 from nnconv import InputError
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.reference import evaluate
 from tests.core.graphs import run
 from tests.formats.samples import floats
 

@@ -5,7 +5,7 @@ import pytest
 import nnconv
 from nnconv import InputError
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.reference import evaluate
 from tests.formats.samples import BUILDER
 
 HEAD = "// META: variant=?cpu\n// META: variant=?npu\n// META: script=../resources/utils.js\n"

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dims, shape_text
+from nnconv.converter.emit.lowering import lower
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError
-from nnconv.converter.graph import Graph
-from nnconv.converter.lowering import lower
-from nnconv.converter.reference import evaluate
-from nnconv.converter.saving import loadable
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dims, shape_text
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.reference import evaluate
 from nnconv.plugins.devices import open_device
 
 IMAGE = {"input": [1, 3, 5, 5]}

@@ -6,14 +6,14 @@ import random
 import numpy as np
 import pytest
 
-from nnconv.converter.datatypes import data_type
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Symbol
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import data_type
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Symbol
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.reference import evaluate
-from nnconv.converter.saving import loadable
 from nnconv.converter.settings import Settings
 from nnconv.plugins.devices import open_device, target_for
 

@@ -4,13 +4,13 @@ from functools import cache
 
 import numpy as np
 
-from nnconv.converter.datatypes import data_type
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dims
-from nnconv.converter.graph import Graph
-from nnconv.converter.lowering import lower
+from nnconv.converter.emit.lowering import lower
+from nnconv.converter.emit.saving import loadable
+from nnconv.converter.graph.datatypes import data_type
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dims
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.saving import loadable
 from nnconv.converter.settings import DEFAULT_OPSET, Settings
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.plugins.discovery import load_plugins

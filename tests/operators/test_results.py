@@ -5,8 +5,8 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from nnconv.converter.datatypes import type_name
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.datatypes import type_name
+from nnconv.converter.graph.reference import evaluate
 from tests.operators.applying import applied, array, literal_nodes, session, tensor
 
 BIG = 2**53 + 1

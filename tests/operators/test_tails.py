@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from nnconv.converter.reference import evaluate
-from nnconv.converter.tolerance import Tolerance
+from nnconv.converter.graph.reference import evaluate
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.validators.comparison import compare
 from tests.operators.applying import applied, converted, session, tensor
 

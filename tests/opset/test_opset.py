@@ -5,10 +5,10 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+from nnconv.converter.emit.saving import serialize
 from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.saving import serialize
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading
 from nnconv.plugins.devices import open_device, target_for

@@ -7,11 +7,11 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime
 
-from nnconv.converter.emitter import Emitter
-from nnconv.converter.lowering import empty_model
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.lowering import empty_model
+from nnconv.converter.emit.saving import serialize
 from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.schedule import OPTIMIZATIONS
-from nnconv.converter.saving import serialize
 from nnconv.converter.target import Target
 from nnconv.plugins.backends.profiles.forms import ORT_CPU
 

@@ -2,7 +2,7 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
-from nnconv.converter.saving import serialize
+from nnconv.converter.emit.saving import serialize
 from tests.optimization.harness import build, check, optimize, weights
 
 FLOATS = np.float32([[1.5, -2.5, -0.0], [np.inf, np.nan, 1e-40]])

@@ -5,9 +5,9 @@ import tracemalloc
 import numpy as np
 import onnx_ir as ir
 
+from nnconv.converter.emit.saving import save, serialize
+from nnconv.converter.graph.weights import StoredTensor
 from nnconv.converter.passes.constants import LARGEST_BYTES
-from nnconv.converter.saving import save, serialize
-from nnconv.converter.weights import StoredTensor
 from tests.optimization.harness import BLOCKED, build, check, optimize, weights
 from tests.optimization.test_random_models import RandomModel
 

@@ -8,7 +8,7 @@ import pytest
 
 import nnconv
 from nnconv.converter.frontends.formats import read_sources
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.source import Reading
 from nnconv.plugins.operators.channel_shuffle import Variant
 from tests.core.graphs import graph, run, step, tensor, write

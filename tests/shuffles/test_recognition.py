@@ -4,9 +4,9 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
+from nnconv.converter.graph.weights import StoredTensor
 from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.permutations.recognition import recognise_permutations
-from nnconv.converter.weights import StoredTensor
 from tests.optimization.harness import NCHW, NHWC, PLAIN, build, feeds, session
 
 ORDER = [0, 3, 1, 4, 2, 5]

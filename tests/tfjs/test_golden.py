@@ -2,7 +2,7 @@
 
 import pytest
 
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.reference import evaluate
 from tests.tfjs.models import arrays, assert_close, build, goldens, run, to_onnx, write_golden
 
 

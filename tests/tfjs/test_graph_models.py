@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nnconv.converter.errors import InputError
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.reference import evaluate
 from nnconv.plugins.discovery import load_plugins
 from tests.tfjs.models import (
     arrays,

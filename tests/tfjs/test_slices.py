@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.reference import evaluate
 from tests.tfjs.models import (
     assert_close,
     build,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nnconv.converter.errors import InputError
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.reference import evaluate
 from tests.tfjs.models import build, floats, node, write
 
 

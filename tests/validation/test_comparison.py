@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nnconv.converter.tolerance import Tolerance
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.validators.comparison import compare
 
 EXACT, HUGE = Tolerance("ULP", 0), Tolerance("ULP", 1e30)

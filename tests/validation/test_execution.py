@@ -8,11 +8,11 @@ import onnx
 import pytest
 
 from nnconv import Settings
-from nnconv.converter.datatypes import FLOAT32
-from nnconv.converter.desc import Desc
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example
-from nnconv.converter.tolerance import Tolerance
 from nnconv.validators import latency
 from nnconv.validators.cases import CaseFailed, DataCase, ScriptCase, SkippedCase
 from nnconv.validators.examples import complete, complete_inputs

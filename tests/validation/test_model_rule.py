@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from nnconv import Settings
+from nnconv.converter.graph.tolerance import MODEL_TOLERANCE
 from nnconv.converter.source import Reading
-from nnconv.converter.tolerance import MODEL_TOLERANCE
 from nnconv.validators import trial as trials
 from nnconv.validators.budgets import FLOAT16_MODEL_TOLERANCE
 from nnconv.validators.comparison import compare

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph import Graph
+from nnconv.converter.emit.saving import loadable
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import passes_for
-from nnconv.converter.saving import loadable
-from nnconv.converter.tolerance import Tolerance
 from nnconv.validators.comparison import compare
 from nnconv.validators.explain.experiment import Experiment
 from nnconv.validators.explain.findings import Cause

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from nnconv.converter.graph.tolerance import MODEL_TOLERANCE
 from nnconv.converter.source import Model
-from nnconv.converter.tolerance import MODEL_TOLERANCE
 from nnconv.validators.comparison import compare
 from nnconv.validators.explain.laboratory import Failure, Values, observed
 from nnconv.validators.explain.subjects import Subject

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnconv.converter.errors import NnconvError, PluginError, UnsupportedError
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Example, Model
 from nnconv.validators.cases import DataCase
 from nnconv.validators.examples import complete, with_static_shapes

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import onnx
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import NnconvError, UnsupportedError
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.saving import loadable
 from nnconv.converter.source import Model
 from nnconv.converter.target import Target
 from nnconv.plugins.backend import DeviceInfo

@@ -10,12 +10,12 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.dims import Symbol
-from nnconv.converter.extraction import extract
 from nnconv.converter.frontends.webnn_json_writer import OperandNames
-from nnconv.converter.graph import Graph, operator_place
-from nnconv.converter.reference import evaluate, trace
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.dims import Symbol
+from nnconv.converter.graph.extraction import extract
+from nnconv.converter.graph.graph import Graph, operator_place
+from nnconv.converter.graph.reference import evaluate, trace
 from nnconv.converter.source import Model
 from nnconv.validators.explain.laboratory import Values
 

@@ -10,10 +10,7 @@ from typing import Any
 import msgspec
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.desc import Desc
 from nnconv.converter.errors import InputError
-from nnconv.converter.extraction import extract
 from nnconv.converter.frontends import javascript, raw_data
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import unknown_format
@@ -21,7 +18,10 @@ from nnconv.converter.frontends.javascript import modules
 from nnconv.converter.frontends.javascript.engine import StoppedError
 from nnconv.converter.frontends.javascript.folder import root_of
 from nnconv.converter.frontends.javascript.suite import Suite, is_suite, variants
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.extraction import extract
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Reading
 from nnconv.validators.budgets import tolerances_for
 from nnconv.validators.cases import Case, CaseFailed, CaseSkipped, DataCase, Run, ScriptCase

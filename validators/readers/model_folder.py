@@ -13,14 +13,14 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError, located, quoted
 from nnconv.converter.frontends.document import Document, checked
 from nnconv.converter.frontends.formats import MODEL_NAMES, read_sources
 from nnconv.converter.frontends.onnx_model import loading
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example, Model, Reading, Source, UnknownRankError
-from nnconv.converter.tolerance import Tolerance
 from nnconv.validators import data_files
 from nnconv.validators.cases import DataCase
 

@@ -8,7 +8,7 @@ from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import UnknownFormatError
 from nnconv.converter.frontends.javascript.script import Script
 from nnconv.converter.frontends.javascript.suite import Suite, is_suite, variants
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Reading, Source
 
 

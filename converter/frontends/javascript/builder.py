@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import data_type
-from nnconv.converter.dims import Dims, Symbol
 from nnconv.converter.errors import InputError, NnconvError, quoted, require
 from nnconv.converter.frontends import webnn_call
 from nnconv.converter.frontends.javascript.engine import Handle, InvalidStateError
 from nnconv.converter.frontends.javascript.values import described, descriptor, whole, within_limits
-from nnconv.converter.graph import Graph, Operand
-from nnconv.converter.operator import Operator, Options
+from nnconv.converter.graph.datatypes import data_type
+from nnconv.converter.graph.dims import Dims, Symbol
+from nnconv.converter.graph.graph import Graph, Operand
+from nnconv.converter.graph.operator import Operator, Options
 
 
 class ScriptOperand(Handle):

@@ -6,17 +6,17 @@ from typing import Any, TypeAlias
 
 import onnx_ir as ir
 
-from nnconv.converter import reference
-from nnconv.converter.datatypes import Array
-from nnconv.converter.dims import shape_text, shapes_differ
 from nnconv.converter.errors import InputError, quoted, require
 from nnconv.converter.frontends import raw_data
 from nnconv.converter.frontends.javascript import values
 from nnconv.converter.frontends.javascript.builder import Builder
 from nnconv.converter.frontends.javascript.engine import Engine, Handle, InvalidStateError
 from nnconv.converter.frontends.javascript.support import support_limits
-from nnconv.converter.graph import Graph, Operand
-from nnconv.converter.operator import Operator
+from nnconv.converter.graph import reference
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.dims import shape_text, shapes_differ
+from nnconv.converter.graph.graph import Graph, Operand
+from nnconv.converter.graph.operator import Operator
 
 Run: TypeAlias = Callable[[Mapping[str, Array]], Mapping[str, Array]]
 Load: TypeAlias = Callable[[Graph], Run]

@@ -14,7 +14,7 @@ from nnconv.converter.frontends.javascript import values
 from nnconv.converter.frontends.javascript.context import Load
 from nnconv.converter.frontends.javascript.script import Script
 from nnconv.converter.frontends.tensor_data import parse_tensor
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Example, Reading, Source
 
 _INCLUDE = re.compile(r"^//\s*META:\s*script=(\S+)", re.MULTILINE)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import msgspec
 
-from nnconv.converter.datatypes import NIBBLES, NUMBERS, Types, data_type, type_name
 from nnconv.converter.frontends.javascript.values import MAX_BYTES, MAX_RANK
-from nnconv.converter.operator import Operator
+from nnconv.converter.graph.datatypes import NIBBLES, NUMBERS, Types, data_type, type_name
+from nnconv.converter.graph.operator import Operator
 
 _RESULT_KEYS = {False: ("output",), True: ("outputs", "output0", "output1", "output2")}
 

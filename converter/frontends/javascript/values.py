@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from nnconv.converter.datatypes import data_type, type_name
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dims
 from nnconv.converter.errors import InputError, require
 from nnconv.converter.frontends.document import checked
 from nnconv.converter.frontends.raw_data import byte_length
+from nnconv.converter.graph.datatypes import data_type, type_name
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dims
 
 # What browsers allow, and so what scripts and WPT expect to be refused.
 MAX_RANK = 8

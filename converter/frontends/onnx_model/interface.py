@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Shape, Symbol
 from nnconv.converter.errors import InputError, did_you_mean, located, quoted
 from nnconv.converter.frontends.onnx_model import shapes
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Shape, Symbol
 from nnconv.converter.passes.framework import remove_if_unused, remove_unused_constants
 from nnconv.converter.source import Reading, UnknownRankError
 

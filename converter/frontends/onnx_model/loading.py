@@ -7,13 +7,13 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 
-from nnconv.converter.dims import shape_text
 from nnconv.converter.errors import InputError, NnconvError, quoted
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.onnx_model import checking
+from nnconv.converter.graph.dims import shape_text
+from nnconv.converter.graph.weights import StoredTensor
 from nnconv.converter.limits import MAX_OPERATORS
 from nnconv.converter.source import Reading
-from nnconv.converter.weights import StoredTensor
 
 _LFS_POINTER = b"version https://git-lfs"
 

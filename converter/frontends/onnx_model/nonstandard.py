@@ -7,8 +7,8 @@ STFT(signal[batch, length])              ->   STFT(signal[batch, length, 1])
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, INT64
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT32, INT64
 from nnconv.converter.passes.framework import Context, Rule, attribute, rewrite
 from nnconv.converter.passes.matching import optional_operand, rank
 from nnconv.converter.target import Target

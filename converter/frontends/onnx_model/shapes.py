@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import onnx_ir as ir
 
-from nnconv.converter.declared_shapes import only_inferred_shapes
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.declared_shapes import only_inferred_shapes
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.cleanup.constant_folding import fold_constants
 from nnconv.converter.passes.framework import Context, remove_if_unused
 from nnconv.converter.passes.matching import SMALL, dims

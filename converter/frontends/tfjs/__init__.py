@@ -9,7 +9,7 @@ builder.py, sizes.py          adds those operators, and works out shape arithmet
 from nnconv.converter.errors import located
 from nnconv.converter.frontends.document import Document, checked
 from nnconv.converter.frontends.tfjs.artifacts import Artifacts, Weights, with_whole_numbers
-from nnconv.converter.graph import Graph
+from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Reading, Source
 
 

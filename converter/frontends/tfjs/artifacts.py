@@ -12,12 +12,12 @@ import msgspec
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, INT32, UINT8, Array
-from nnconv.converter.desc import Desc
 from nnconv.converter.errors import InputError, did_you_mean, quoted, require
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8, Array
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.graph import Operand
+from nnconv.converter.graph.weights import StoredTensor
 from nnconv.converter.source import Reading
-from nnconv.converter.weights import StoredTensor
 
 TYPES = {"float32": FLOAT32, "int32": INT32, "bool": UINT8}
 """The types that tfjs computes in. Truth values are uint8, as in WebNN."""

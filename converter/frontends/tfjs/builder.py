@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, INT32, UINT8, Array, type_name
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dim, Factor, Quotient, Symbol, known, names_in, product
 from nnconv.converter.errors import InputError, NnconvError
 from nnconv.converter.frontends.tfjs.sizes import Sizes
 from nnconv.converter.frontends.webnn_call import call
-from nnconv.converter.graph import Graph, Node, Operand
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8, Array, type_name
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dim, Factor, Quotient, Symbol, known, names_in, product
+from nnconv.converter.graph.graph import Graph, Node, Operand
+from nnconv.converter.graph.operator import Operator
+from nnconv.converter.graph.reference import evaluate_node
 from nnconv.converter.limits import MAX_OPERATORS
-from nnconv.converter.operator import Operator
-from nnconv.converter.reference import evaluate_node
 
 _LARGEST_FOLDED = 1 << 14
 """Larger constant results are left to the passes, which know what is worth storing."""

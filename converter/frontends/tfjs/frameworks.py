@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.frontends.tfjs.blocks.arithmetic import activation_key
+from nnconv.converter.graph.datatypes import Array
 
 _TFJS_LAYERS = frozenset(
     """Activation Add AlphaDropout Average AveragePooling1D AveragePooling2D AveragePooling3D

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, INT32, UINT8
 from nnconv.converter.errors import InputError, quoted
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8
 
 _TYPES = {
     spelling: dtype

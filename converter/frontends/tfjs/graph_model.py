@@ -6,7 +6,6 @@ from functools import partial
 
 from onnx_ir import DataType
 
-from nnconv.converter.datatypes import FLOAT32
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.document import checked
 from nnconv.converter.frontends.tfjs import interface
@@ -18,7 +17,8 @@ from nnconv.converter.frontends.tfjs.interface import Declared
 from nnconv.converter.frontends.tfjs.operators import OPERATORS
 from nnconv.converter.frontends.tfjs.scope import Scope
 from nnconv.converter.frontends.tfjs.topology import Topology
-from nnconv.converter.graph import Graph, Operand
+from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.graph.graph import Graph, Operand
 from nnconv.converter.source import Reading
 
 _WITHOUT_RESULT = {"Assert", "NoOp"}

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, UINT8
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dim, Shape, Symbol
 from nnconv.converter.errors import InputError, NnconvError, located, printable, quoted
 from nnconv.converter.frontends.tfjs.builder import Builder
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import FLOAT32, UINT8
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dim, Shape, Symbol
+from nnconv.converter.graph.graph import Operand
 from nnconv.converter.source import Reading, UnknownRankError
 
 _AXIS_NAMES = {3: ("length",), 4: ("height", "width"), 5: ("depth", "height", "width")}

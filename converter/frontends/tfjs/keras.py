@@ -13,7 +13,7 @@ from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.frameworks import TRAINING_AIDS, Framework, constrained
 from nnconv.converter.frontends.tfjs.weight_names import WeightNames
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.graph import Operand
 
 OPERATION = "keras.ops>"
 """The package of an operation that Keras 3 records as a layer."""

@@ -8,8 +8,6 @@ from functools import partial
 from string import digits
 from typing import Any
 
-from nnconv.converter.datatypes import FLOAT32, INT32, UINT8
-from nnconv.converter.dims import Dim, names_in
 from nnconv.converter.errors import InputError, quoted, require
 from nnconv.converter.frontends.tfjs import interface
 from nnconv.converter.frontends.tfjs.artifacts import Artifacts, Weights, with_whole_numbers
@@ -23,7 +21,9 @@ from nnconv.converter.frontends.tfjs.masks import KerasMasks, TfjsMasks, passed_
 from nnconv.converter.frontends.tfjs.network import MODELS, Call, Network, Tensor, mapped
 from nnconv.converter.frontends.tfjs.topology import in_order
 from nnconv.converter.frontends.tfjs.weight_names import WeightNames
-from nnconv.converter.graph import Graph, Operand
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8
+from nnconv.converter.graph.dims import Dim, names_in
+from nnconv.converter.graph.graph import Graph, Operand
 from nnconv.converter.source import Reading
 
 _TYPES = {"bool": UINT8, "int": INT32, "uint": INT32}

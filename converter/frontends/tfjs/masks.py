@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
-from nnconv.converter.datatypes import UINT8
 from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.frameworks import Framework
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.network import Call, Tensor
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import UINT8
+from nnconv.converter.graph.graph import Operand
 
 Given = dict[int | str, Operand]
 """The masks that a call is given: of its inputs by position, and of its arguments by name."""

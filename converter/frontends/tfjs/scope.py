@@ -16,7 +16,7 @@ from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import Function, Ref, TfNode, UnconvertibleError
 from nnconv.converter.frontends.tfjs.interface import converting
 from nnconv.converter.frontends.tfjs.topology import Topology, in_order
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.graph import Operand
 
 _DEEPEST_NESTING = 24
 _FUNCTION_ATTRIBUTES = ("then_branch", "else_branch", "cond", "body")

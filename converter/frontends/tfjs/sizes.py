@@ -13,10 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.converter.datatypes import INT32, Array
-from nnconv.converter.dims import Dim, Shape, Symbol, broadcast_sizes, known, names_in, product
-from nnconv.converter.graph import Node, Operand
-from nnconv.converter.reference import evaluate_node
+from nnconv.converter.graph.datatypes import INT32, Array
+from nnconv.converter.graph.dims import (
+    Dim,
+    Shape,
+    Symbol,
+    broadcast_sizes,
+    known,
+    names_in,
+    product,
+)
+from nnconv.converter.graph.graph import Node, Operand
+from nnconv.converter.graph.reference import evaluate_node
 
 _MOST_ELEMENTS = 128
 _LONGEST_EXPRESSION = 300

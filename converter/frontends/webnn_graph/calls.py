@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
-from nnconv.converter.dims import Dim, Dims, product
 from nnconv.converter.errors import InputError, NnconvError, require
 from nnconv.converter.frontends import webnn_call
 from nnconv.converter.frontends.document import checked
 from nnconv.converter.frontends.names import Operands
 from nnconv.converter.frontends.rustnn import camel_case
-from nnconv.converter.graph import Graph, Operand, operator_place
-from nnconv.converter.operator import Operator
+from nnconv.converter.graph.dims import Dim, Dims, product
+from nnconv.converter.graph.graph import Graph, Operand, operator_place
+from nnconv.converter.graph.operator import Operator
 
 _RESHAPES = ("squeeze", "unsqueeze")
 _OPTION_NAMES = {

@@ -8,9 +8,6 @@ import msgspec
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array, data_type
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dims
 from nnconv.converter.errors import InputError, NnconvError, did_you_mean, located, quoted
 from nnconv.converter.frontends import raw_data
 from nnconv.converter.frontends.document import Document, checked
@@ -18,7 +15,10 @@ from nnconv.converter.frontends.names import Operands, refuse_unknown
 from nnconv.converter.frontends.tensor_data import parse_tensor
 from nnconv.converter.frontends.webnn_graph.calls import add_call, named_dims, operator_name
 from nnconv.converter.frontends.webnn_graph.weights import WeightFiles
-from nnconv.converter.graph import Graph, Operand
+from nnconv.converter.graph.datatypes import Array, data_type
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dims
+from nnconv.converter.graph.graph import Graph, Operand
 from nnconv.converter.source import Example, Reading, Source
 
 VERSIONS = (1, 2)

@@ -8,13 +8,13 @@ from typing import Literal
 import msgspec
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, data_type
-from nnconv.converter.desc import Desc
 from nnconv.converter.errors import InputError, did_you_mean, located, quoted
 from nnconv.converter.frontends import raw_data
 from nnconv.converter.frontends.document import Document, checked
+from nnconv.converter.graph.datatypes import FLOAT32, data_type
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.weights import Safetensors, StoredTensor
 from nnconv.converter.source import Reading
-from nnconv.converter.weights import Safetensors, StoredTensor
 
 _MAGIC = b"WGWT"
 _HEADER_BYTES = 8

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import INT64, NUMBERS, Array
+from nnconv.converter.graph.datatypes import INT64, NUMBERS, Array
 from nnconv.converter.passes.cleanup.evaluation import PARTIAL, TOTAL, attributes_of
 from nnconv.converter.passes.cleanup.sizes import SizeTracker
 from nnconv.converter.passes.constants import LARGEST_BYTES, can_derive, derive

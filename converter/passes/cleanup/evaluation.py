@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.graph.datatypes import Array
 
 Attributes: TypeAlias = Mapping[str, Any]
 Shape: TypeAlias = Sequence[int]

@@ -12,10 +12,10 @@ from contextlib import suppress
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import INT32, INT64, Array
-from nnconv.converter.dims import Dim, Symbol, product
-from nnconv.converter.emitter import Emitter
-from nnconv.converter.inference import Inference
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.inference import Inference
+from nnconv.converter.graph.datatypes import INT32, INT64, Array
+from nnconv.converter.graph.dims import Dim, Symbol, product
 from nnconv.converter.limits import MAX_RANK
 from nnconv.converter.passes.cleanup.evaluation import PARTIAL, TOTAL, attributes_of
 from nnconv.converter.passes.framework import attribute

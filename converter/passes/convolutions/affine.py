@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.framework import attribute
 from nnconv.converter.passes.matching import (
     dims,

@@ -12,8 +12,8 @@ a bias into a convolution that has none.
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, Array
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT32, Array
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.convolutions.affine import Affine, channels_of, run_after, run_before
 from nnconv.converter.passes.convolutions.padding import pads_with_zeros

@@ -7,8 +7,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.fitting import integers, movement, quantization, recurrent
 from nnconv.converter.passes.fitting.nodes import again, operands, with_pads
 from nnconv.converter.passes.fitting.profile import by_operator

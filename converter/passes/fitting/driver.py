@@ -13,10 +13,10 @@ from functools import partial
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import type_name
-from nnconv.converter.emitter import origin_of
+from nnconv.converter.emit.emitter import origin_of
 from nnconv.converter.errors import UnsupportedError, quoted
-from nnconv.converter.graph import operator_place
+from nnconv.converter.graph.datatypes import type_name
+from nnconv.converter.graph.graph import operator_place
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
 from nnconv.converter.passes.fitting.interface import check_interface
 from nnconv.converter.passes.fitting.nodes import data_type_of

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
 from nnconv.converter.passes.fitting.nodes import operands
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import is_constant

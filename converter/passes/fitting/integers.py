@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import INT32, INT64, UINT32, UINT64
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import INT32, INT64, UINT32, UINT64
 from nnconv.converter.passes.fitting.nodes import again, data_type_of, operands, reduced_axes
 from nnconv.converter.passes.fitting.retyping import converted, limits, on_other_type
 from nnconv.converter.passes.framework import Context, attribute, constant_of

@@ -1,7 +1,7 @@
 """Limits on a model's inputs and outputs, which no rewrite may change."""
 
-from nnconv.converter.datatypes import type_name
 from nnconv.converter.errors import UnsupportedError, quoted
+from nnconv.converter.graph.datatypes import type_name
 from nnconv.converter.passes.fitting.profile import Profile
 from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.matching import rank, static_shape

@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import INT32, INT64
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import INT32, INT64
 from nnconv.converter.passes.fitting.nodes import operands, sizes_of
 from nnconv.converter.passes.fitting.retyping import converted
 from nnconv.converter.passes.framework import Context, attribute

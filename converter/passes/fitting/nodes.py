@@ -6,7 +6,7 @@ from typing import Any, cast
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.framework import attribute
 from nnconv.converter.passes.matching import ints, optional_operand
 

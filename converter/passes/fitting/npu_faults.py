@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import INT8, INT32, INT64, UINT32, UINT64
+from nnconv.converter.graph.datatypes import INT8, INT32, INT64, UINT32, UINT64
 from nnconv.converter.passes.fitting.nodes import again, operands, with_pads
 from nnconv.converter.passes.fitting.profile import BOOL
 from nnconv.converter.passes.fitting.ranks import lower_rank, rank_of

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import onnx_ir as ir
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.framework import Context, Rule
 
 OLDEST_REWRITTEN_OPSET = 18

@@ -7,8 +7,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, INT32, INT64, NIBBLES
 from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, INT32, INT64, NIBBLES
 from nnconv.converter.passes.fitting import decompositions, quantization, recurrent
 from nnconv.converter.passes.fitting.integers import reduce_by_halving
 from nnconv.converter.passes.fitting.movement import pad_by_gathering

@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32, FLOATS, INT8, INT64, NUMBERS, UINT8
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT32, FLOATS, INT8, INT64, NUMBERS, UINT8
 from nnconv.converter.passes import opset_forms
 from nnconv.converter.passes.fitting import movement, openvino_fourier, openvino_windows, recurrent
 from nnconv.converter.passes.fitting.nodes import again, operands

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32, INT32, UINT8
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8
 from nnconv.converter.passes.fitting.nodes import operands, reduced_axes, refined_quotient
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import is_constant, optional_operand, rank, small_constant

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOATS, INT8, INT32, INT64, NIBBLES, NUMBERS
+from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, INT64, NIBBLES, NUMBERS
 from nnconv.converter.passes.fitting import decompositions
 from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
 from nnconv.converter.passes.fitting.profile import INTEGERS, PROFILED, Workaround

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOATS
+from nnconv.converter.graph.datatypes import FLOATS
 from nnconv.converter.passes.fitting.nodes import again, operands
 from nnconv.converter.passes.fitting.ort_barriers import barrier
 from nnconv.converter.passes.fitting.profile import Workaround

@@ -3,8 +3,8 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, INT8, NIBBLES, NUMBERS
-from nnconv.converter.desc import Desc
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, INT8, NIBBLES, NUMBERS
+from nnconv.converter.graph.desc import Desc
 from nnconv.converter.passes.fitting import (
     decompositions,
     ort_attention,

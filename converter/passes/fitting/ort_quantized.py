@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOATS, INT8, INT32, UINT8, Array
+from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, UINT8, Array
 from nnconv.converter.passes.fitting import quantization
 from nnconv.converter.passes.fitting.nodes import again, operands
 from nnconv.converter.passes.fitting.ort_barriers import barrier, source_of

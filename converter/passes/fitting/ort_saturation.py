@@ -11,8 +11,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import INT8, INT32, UINT8, Array
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import INT8, INT32, UINT8, Array
 from nnconv.converter.passes.constants import derive
 from nnconv.converter.passes.fitting.ort_quantized import dequantizer_of
 from nnconv.converter.passes.framework import (

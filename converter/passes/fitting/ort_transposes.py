@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT16
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT16
 from nnconv.converter.passes.fitting.nodes import again, operands
 from nnconv.converter.passes.fitting.ort_barriers import FUSED_TYPES, barrier
 from nnconv.converter.passes.fitting.profile import Workaround

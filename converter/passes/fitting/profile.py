@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from onnx_ir import DataType
 
-from nnconv.converter.datatypes import FLOATS, NIBBLES, NUMBERS, Types
+from nnconv.converter.graph.datatypes import FLOATS, NIBBLES, NUMBERS, Types
 from nnconv.converter.passes.framework import Rule
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32, INT64, UINT8
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT32, INT64, UINT8
 from nnconv.converter.passes.fitting.nodes import operands
 from nnconv.converter.passes.fitting.old_opsets import apply_rule
 from nnconv.converter.passes.fitting.retyping import converted, limits

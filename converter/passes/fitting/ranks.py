@@ -13,8 +13,8 @@ from typing import TypeAlias
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import INT64
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import INT64
 from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes, sizes_of
 from nnconv.converter.passes.fitting.profile import by_operator
 from nnconv.converter.passes.framework import Context, attribute

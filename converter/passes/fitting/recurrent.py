@@ -8,11 +8,11 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32, INT64
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dim
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import FLOAT32, INT64
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dim
 from nnconv.converter.passes.fitting.nodes import again, operands
 from nnconv.converter.passes.fitting.recurrent_cells import (
     Cell,

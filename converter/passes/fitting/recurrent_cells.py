@@ -8,8 +8,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32, INT64
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT32, INT64
 from nnconv.converter.passes.framework import attribute, constant_of
 from nnconv.converter.passes.matching import optional_operand
 

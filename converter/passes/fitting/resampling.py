@@ -12,9 +12,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32, INT64
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import FLOAT32, INT64
 from nnconv.converter.passes.fitting.nodes import operands, refined_quotient
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import (

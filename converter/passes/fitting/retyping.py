@@ -10,7 +10,9 @@ import ml_dtypes
 import onnx_ir as ir
 from onnx_ir import DataType, Value
 
-from nnconv.converter.datatypes import (
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.inference import schema_of
+from nnconv.converter.graph.datatypes import (
     FLOAT16,
     FLOAT32,
     INT8,
@@ -20,8 +22,6 @@ from nnconv.converter.datatypes import (
     UINT32,
     UINT64,
 )
-from nnconv.converter.emitter import Emitter
-from nnconv.converter.inference import schema_of
 from nnconv.converter.passes.fitting.nodes import again, data_position, data_type_of
 from nnconv.converter.passes.fitting.profile import BOOL, Profile
 from nnconv.converter.passes.fitting.sizes import is_size

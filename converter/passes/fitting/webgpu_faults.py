@@ -3,8 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import INT32
-from nnconv.converter.dims import broadcast
+from nnconv.converter.graph.datatypes import INT32
+from nnconv.converter.graph.dims import broadcast
 from nnconv.converter.passes.fitting.decompositions import (
     instance_normalization,
     pad_after_convolving,

@@ -11,7 +11,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, Array
+from nnconv.converter.graph.datatypes import FLOAT32, Array
 from nnconv.converter.passes.forms.blocks import BLOCK, has_explicit_pads, image_channels
 from nnconv.converter.passes.framework import Context, attribute, rewrite
 from nnconv.converter.passes.matching import dims, operand

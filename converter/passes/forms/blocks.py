@@ -7,8 +7,8 @@ for stay in that layout; any other costs a reordering of the whole tensor before
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, Array
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT32, Array
 from nnconv.converter.passes.convolutions.affine import channels_of
 from nnconv.converter.passes.framework import attribute
 from nnconv.converter.passes.matching import ints, is_constant, operand, rank, static_shape

@@ -10,7 +10,7 @@ The products are the same ones, added in another order.
 
 import onnx_ir as ir
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.forms.blocks import ALIGNMENT, filter_shape, has_explicit_pads
 from nnconv.converter.passes.framework import Context, attribute, replace

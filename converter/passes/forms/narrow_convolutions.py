@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.forms.blocks import (
     BLOCK,

@@ -10,7 +10,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32
+from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.framework import Context, rewrite
 from nnconv.converter.passes.matching import dims, operand, small_constant
 

@@ -17,7 +17,7 @@ from typing import TypeAlias
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32
+from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.convolutions.affine import OPERATORS, per_channel, run_from
 from nnconv.converter.passes.forms.blocks import (
     BLOCK,

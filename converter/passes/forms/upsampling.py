@@ -7,7 +7,7 @@ Resize -> Conv(1x1)                 =>     Conv(1x1) -> Resize, on a fraction of
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32
+from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.forms.blocks import filter_shape, image_channels, repeat_pixels
 from nnconv.converter.passes.framework import Context, attribute, replace
 from nnconv.converter.passes.matching import (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.framework import attribute
 from nnconv.converter.passes.layout.transposes import Permutation
 from nnconv.converter.passes.matching import (

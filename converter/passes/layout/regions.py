@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.framework import Context, replace
 from nnconv.converter.passes.layout.axes import (

@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import INT64
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import INT64
 from nnconv.converter.passes.framework import Context, attribute, rewrite, use_count
 from nnconv.converter.passes.matching import Sizes, operand, producer, rank
 

@@ -11,7 +11,7 @@ import math
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOATS
+from nnconv.converter.graph.datatypes import FLOATS
 from nnconv.converter.passes.framework import Context, attribute, rewrite
 from nnconv.converter.passes.matching import (
     either_way,

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOATS, Array
+from nnconv.converter.graph.datatypes import FLOATS, Array
 from nnconv.converter.passes.framework import Context, rewrite
 from nnconv.converter.passes.matching import (
     dims,

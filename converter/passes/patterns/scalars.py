@@ -12,8 +12,8 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from nnconv.converter.datatypes import FLOAT16, FLOATS
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT16, FLOATS
 from nnconv.converter.passes.framework import Context, replace
 from nnconv.converter.passes.matching import (
     either_way,

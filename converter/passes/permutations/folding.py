@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.framework import attribute, use_count
 from nnconv.converter.passes.layout.axes import BROADCASTING, UNARY

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import INT64, Array, type_name
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import INT64, Array, type_name
 from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.matching import dims
 from nnconv.converter.passes.permutations.permutation import Permutation, split

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.weights import StoredTensor
 from nnconv.converter.passes.framework import attribute
 from nnconv.converter.passes.matching import (
     dims,
@@ -18,7 +19,6 @@ from nnconv.converter.passes.matching import (
     static_shape,
 )
 from nnconv.converter.passes.permutations.selection import RESHAPES, Selection, same_size
-from nnconv.converter.weights import StoredTensor
 
 _LARGEST_LOADED_FILTER_BYTES = 4 << 20
 

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import INT64, Array
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import INT64, Array
 from nnconv.converter.passes.matching import Sizes, dims
 from nnconv.converter.passes.permutations.regions import width
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import NUMBERS, Array
+from nnconv.converter.graph.datatypes import NUMBERS, Array
 from nnconv.converter.passes.framework import attribute, use_count
 from nnconv.converter.passes.matching import (
     dims,

@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.framework import Context, remove_if_unused, replace
 from nnconv.converter.passes.matching import emit_before
 from nnconv.converter.passes.permutations import forms

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.matching import Sizes
 
 RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")

@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
+from nnconv.converter.graph.datatypes import Array
 
 
 @cache

@@ -12,8 +12,8 @@ import numpy as np
 import onnx_ir as ir
 import openvino as ov
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError, MissingDeviceError, UnsupportedError, quoted
+from nnconv.converter.graph.datatypes import Array
 from nnconv.plugins.backend import Device, DeviceInfo, Session
 from nnconv.plugins.backends.drivers.common import (
     interface,

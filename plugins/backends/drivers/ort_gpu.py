@@ -10,8 +10,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import onnxruntime as ort
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import MissingDeviceError, UnsupportedError
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.fitting.driver import place_of
 from nnconv.plugins.backend import Device, DeviceInfo, Session
 from nnconv.plugins.backends.drivers.common import without_weights

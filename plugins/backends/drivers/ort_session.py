@@ -13,8 +13,8 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import Array
 from nnconv.plugins.backend import Device, DeviceInfo, Session
 from nnconv.plugins.backends.drivers.common import packed, processor_name, unpacked
 

@@ -14,8 +14,8 @@ import onnx
 import tvm
 from tvm.relax.frontend.onnx import from_onnx
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import OutputError, UnsupportedError
+from nnconv.converter.graph.datatypes import Array
 from nnconv.plugins.backend import Device, DeviceInfo, Session
 from nnconv.plugins.backends.drivers.common import interface, processor_name, without_weights
 

@@ -7,7 +7,7 @@ int64 and uint64, which are right while they fit in 32 bits and have no other wa
 
 from onnx_ir import DataType
 
-from nnconv.converter.datatypes import (
+from nnconv.converter.graph.datatypes import (
     FLOAT32,
     FLOATS,
     INT8,

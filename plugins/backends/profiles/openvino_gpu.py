@@ -4,7 +4,7 @@ It shares the CPU plugin's front end and graph transformations, so it gets the r
 need. Its kernels are its own, and it is left to refuse what it lacks.
 """
 
-from nnconv.converter.datatypes import FLOAT32, INT32, INT64, UINT64
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, INT64, UINT64
 from nnconv.converter.passes.fitting import half, openvino_rewrites
 from nnconv.converter.passes.fitting.driver import fit
 from nnconv.converter.passes.fitting.openvino_importer import OF_THE_IMPORTER

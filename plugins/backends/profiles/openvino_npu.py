@@ -1,6 +1,15 @@
 """Intel's NPUs, as far as their compiler tells: no rule here comes from running on one."""
 
-from nnconv.converter.datatypes import FLOAT16, FLOATS, INT8, INT32, INT64, UINT8, UINT32, UINT64
+from nnconv.converter.graph.datatypes import (
+    FLOAT16,
+    FLOATS,
+    INT8,
+    INT32,
+    INT64,
+    UINT8,
+    UINT32,
+    UINT64,
+)
 from nnconv.converter.passes.fitting import (
     empty,
     movement,

@@ -3,15 +3,7 @@
 float16 is left as it is: the runtime computes in float32 wherever it has no float16 kernel.
 """
 
-from nnconv.converter.datatypes import (
-    FLOATS,
-    INT8,
-    INT32,
-    INT64,
-    NIBBLES,
-    NUMBERS,
-    UINT8,
-)
+from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, INT64, NIBBLES, NUMBERS, UINT8
 from nnconv.converter.passes.fitting import (
     decompositions,
     integers,

@@ -3,7 +3,16 @@
 Releases only add kernels, so a node that cannot be fitted is left for the runtime to refuse.
 """
 
-from nnconv.converter.datatypes import FLOATS, INT8, INT32, INT64, NIBBLES, UINT8, UINT32, UINT64
+from nnconv.converter.graph.datatypes import (
+    FLOATS,
+    INT8,
+    INT32,
+    INT64,
+    NIBBLES,
+    UINT8,
+    UINT32,
+    UINT64,
+)
 from nnconv.converter.passes.fitting import (
     decompositions,
     integers,

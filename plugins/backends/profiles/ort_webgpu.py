@@ -6,8 +6,17 @@ halves, so int64 counts as missing wherever a value is not known to fit in 32 bi
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, FLOATS, INT8, INT32, INT64, NIBBLES, UINT8, UINT32
 from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import (
+    FLOAT32,
+    FLOATS,
+    INT8,
+    INT32,
+    INT64,
+    NIBBLES,
+    UINT8,
+    UINT32,
+)
 from nnconv.converter.passes.fitting import (
     empty,
     integers,

@@ -1,6 +1,6 @@
 """TVM's Relax frontend, compiled through LLVM."""
 
-from nnconv.converter.datatypes import FLOAT32, NUMBERS
+from nnconv.converter.graph.datatypes import FLOAT32, NUMBERS
 from nnconv.converter.passes.fitting import integers
 from nnconv.converter.passes.fitting.driver import fit
 from nnconv.converter.passes.fitting.profile import BOOL, INTEGERS, Profile, Workaround, by_operator

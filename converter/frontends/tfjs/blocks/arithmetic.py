@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT32, INT32, UINT8, type_name
 from nnconv.converter.errors import InputError, did_you_mean, quoted
 from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8, type_name
+from nnconv.converter.graph.graph import Operand
 
 _WIDENING = (UINT8, INT32, FLOAT32)
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805

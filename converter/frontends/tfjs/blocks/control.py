@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from nnconv.converter.datatypes import UINT8
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dim, Shape, names_in
 from nnconv.converter.errors import InputError
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
 from nnconv.converter.frontends.tfjs.blocks.values import Complex, TensorList, Value
 from nnconv.converter.frontends.tfjs.builder import Builder
-from nnconv.converter.graph import Graph, Node, Operand, nodes_between
+from nnconv.converter.graph.datatypes import UINT8
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dim, Shape, names_in
+from nnconv.converter.graph.graph import Graph, Node, Operand, nodes_between
 
 _MOST_UNROLLED_TURNS = 128
 _MOST_UNROLLED_OPERATORS = 10_000

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from string import ascii_letters
 
-from nnconv.converter.dims import product
 from nnconv.converter.errors import InputError, quoted, require
 from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.blocks.arithmetic import matmul, reduce
 from nnconv.converter.frontends.tfjs.builder import Builder
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import product
+from nnconv.converter.graph.graph import Operand
 
 
 def einsum(b: Builder, equation: str, operands: Sequence[Operand]) -> Operand:

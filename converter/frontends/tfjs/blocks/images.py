@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nnconv.converter.dims import Dim
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import Dim
+from nnconv.converter.graph.graph import Operand
 
 _LARGEST_TABLE = 1 << 16
 

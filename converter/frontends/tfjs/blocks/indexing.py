@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnconv.converter.dims import Dim, differ, names_in, product
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import Dim, differ, names_in, product
+from nnconv.converter.graph.graph import Operand
 
 _FAR = 2**31 - 1
 _MOST_PARTS = 8192

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.dims import Dim, Shape, differ, names_in, product, shape_text
 from nnconv.converter.errors import InputError, require
 from nnconv.converter.frontends.tfjs.builder import Builder
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import Dim, Shape, differ, names_in, product, shape_text
+from nnconv.converter.graph.graph import Operand
 
 
 def axis_of(axis: int, rank: int) -> int:

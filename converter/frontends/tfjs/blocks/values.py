@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import onnx_ir as ir
 
-from nnconv.converter.dims import Dim, Shape
 from nnconv.converter.errors import InputError
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import Dim, Shape
+from nnconv.converter.graph.graph import Operand
 
 
 class Complex(NamedTuple):

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import product as combinations
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from nnconv.converter.dims import Dim, product
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import Dim, product
+from nnconv.converter.graph.graph import Operand
 
 Padding: TypeAlias = Literal["same", "valid"] | Sequence[tuple[int, int]]
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer, snake_case
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.graph import Operand
 
 Table: TypeAlias = dict[str, Callable[..., Any]]
 

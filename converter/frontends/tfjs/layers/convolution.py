@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from nnconv.converter.dims import Dim
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping, windows
 from nnconv.converter.frontends.tfjs.blocks.windows import Window
@@ -16,7 +15,8 @@ from nnconv.converter.frontends.tfjs.layers._common import (
     of_each_rank,
 )
 from nnconv.converter.frontends.tfjs.layers.activations import activate
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import Dim
+from nnconv.converter.graph.graph import Operand
 
 
 def window_of(layer: Layer, rank: int, strides: list[int] | int = 1) -> Window:

@@ -1,13 +1,13 @@
 """Dense layers, embeddings, encodings, and layers that act only in training."""
 
-from nnconv.converter.datatypes import INT32
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer, snake_case
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.activations import activate
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import INT32
+from nnconv.converter.graph.graph import Operand
 
 _ONLY_IN_TRAINING = (
     "ActivityRegularization",

@@ -10,7 +10,7 @@ from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.op_reductions import unit_length
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.graph import Operand
 
 _ELEMENTWISE = {
     "Add": "add",

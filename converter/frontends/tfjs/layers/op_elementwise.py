@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from nnconv.converter.datatypes import FLOAT32, INT32, UINT8
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.arithmetic import floats, matched
@@ -13,7 +12,8 @@ from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.operators import OPERATORS
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8
+from nnconv.converter.graph.graph import Operand
 
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh Equal Erf Exp Expm1
 Floor Greater GreaterEqual IsFinite IsInf IsNan Less LessEqual Log Log1p LogicalAnd LogicalNot

@@ -9,7 +9,7 @@ from nnconv.converter.frontends.tfjs.blocks import arithmetic, images, indexing,
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.layers._common import Table, in_layout
 from nnconv.converter.frontends.tfjs.layers.op_movement import sizes_of
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.graph import Operand
 
 
 def _in_layout(

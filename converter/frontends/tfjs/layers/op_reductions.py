@@ -12,7 +12,7 @@ from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.op_elementwise import cast
 from nnconv.converter.frontends.tfjs.layers.op_movement import flat_unless
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.graph import Operand
 
 Axes: TypeAlias = int | list[int] | None
 

@@ -19,7 +19,7 @@ from nnconv.converter.frontends.tfjs.layers import (
     op_reductions,
 )
 from nnconv.converter.frontends.tfjs.layers._common import Table
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.graph import Operand
 
 LAMBDAS = ("SlicingOpLambda", "TFOpLambda")
 FUNCTIONS: Table = {

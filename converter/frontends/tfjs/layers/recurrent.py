@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.converter.datatypes import FLOAT32, UINT8
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dim, Shape, names_in, substitute
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, control, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.values import TensorList
@@ -18,7 +15,10 @@ from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.layers._common import Table, is_channels_first
 from nnconv.converter.frontends.tfjs.layers.cells import CELLS, Cell, cells_of
 from nnconv.converter.frontends.tfjs.network import leaves
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import FLOAT32, UINT8
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dim, Shape, names_in, substitute
+from nnconv.converter.graph.graph import Operand
 
 _LONG = 1 << 20
 """Stands for an open length, to tell which of two lengths that follow from it is the greater."""

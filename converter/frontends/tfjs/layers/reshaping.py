@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from nnconv.converter.dims import names_in, product
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, images, indexing, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
@@ -13,7 +12,8 @@ from nnconv.converter.frontends.tfjs.layers._common import (
     is_channels_first,
     of_each_rank,
 )
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import names_in, product
+from nnconv.converter.graph.graph import Operand
 
 
 def flatten(b: Builder, layer: Layer, x: Operand) -> Operand:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from nnconv.converter.dims import Dim
 from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import Dim
+from nnconv.converter.graph.graph import Operand
 
 Converter: TypeAlias = Callable[..., Any]
 Table: TypeAlias = dict[str, Converter]

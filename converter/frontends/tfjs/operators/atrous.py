@@ -8,13 +8,13 @@ Each of the three is converted as it stands, and what nothing reads in the end i
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nnconv.converter.dims import Dim, product
 from nnconv.converter.frontends.tfjs.blocks import indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.windows import Window
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table, integers, pairs
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import Dim, product
+from nnconv.converter.graph.graph import Operand
 
 
 class Batched(NamedTuple):

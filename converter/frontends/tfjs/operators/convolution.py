@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from nnconv.converter.datatypes import INT32
-from nnconv.converter.dims import product
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping, windows
 from nnconv.converter.frontends.tfjs.blocks.windows import Window
@@ -17,7 +15,9 @@ from nnconv.converter.frontends.tfjs.operators._common import (
     in_any_layout,
     is_channels_first,
 )
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import INT32
+from nnconv.converter.graph.dims import product
+from nnconv.converter.graph.graph import Operand
 
 
 def _spatial(node: TfNode, per_axis: Sequence[int]) -> list[int]:

@@ -2,13 +2,13 @@
 
 import math
 
-from nnconv.converter.datatypes import FLOAT32, INT32
-from nnconv.converter.dims import Dim, product
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import FLOAT32, INT32
+from nnconv.converter.graph.dims import Dim, product
+from nnconv.converter.graph.graph import Operand
 
 
 def fill(b: Builder, node: TfNode, shape: Operand, value: Operand) -> Operand:

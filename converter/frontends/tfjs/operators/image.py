@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from nnconv.converter.datatypes import INT32
-from nnconv.converter.dims import Dim, product
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, images, indexing, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import INT32
+from nnconv.converter.graph.dims import Dim, product
+from nnconv.converter.graph.graph import Operand
 
 
 def resize(b: Builder, node: TfNode, x: Operand, size: Operand) -> Operand:

@@ -5,14 +5,14 @@ An array has a handle and a "flow" that orders its updates. Here the flow is the
 
 from typing import Any
 
-from nnconv.converter.datatypes import FLOAT32
-from nnconv.converter.dims import Dim, Shape
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing
 from nnconv.converter.frontends.tfjs.blocks.values import TensorList, counts_to, list_of
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.graph.dims import Dim, Shape
+from nnconv.converter.graph.graph import Operand
 
 
 def _whole(dims: list[Any] | None) -> Shape | None:

@@ -1,7 +1,5 @@
 """Operators that pass a tensor on, or rearrange all of it."""
 
-from nnconv.converter.datatypes import UINT8
-from nnconv.converter.dims import differ, shape_text
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
@@ -13,7 +11,9 @@ from nnconv.converter.frontends.tfjs.operators._common import (
     integers,
     pairs,
 )
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import UINT8
+from nnconv.converter.graph.dims import differ, shape_text
+from nnconv.converter.graph.graph import Operand
 
 _PASSING_ON = (
     "CheckNumerics",

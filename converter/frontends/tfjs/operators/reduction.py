@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from nnconv.converter.datatypes import INT32, UINT8
-from nnconv.converter.dims import product
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table, integer, integers
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import INT32, UINT8
+from nnconv.converter.graph.dims import product
+from nnconv.converter.graph.graph import Operand
 
 _OF_NUMBERS = {"Max": "reduceMax", "Min": "reduceMin", "Prod": "reduceProduct", "Sum": "reduceSum"}
 _OF_FLOATS = {"EuclideanNorm": "reduceL2", "Mean": "reduceMean"}

@@ -1,14 +1,14 @@
 """Operators that take parts of a tensor, or put parts into one."""
 
-from nnconv.converter.datatypes import INT32
-from nnconv.converter.dims import Dim, product
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.indexing import Span
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table, integer, integers
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.datatypes import INT32
+from nnconv.converter.graph.dims import Dim, product
+from nnconv.converter.graph.graph import Operand
 
 
 def plain_slice(b: Builder, node: TfNode, x: Operand, begin: Operand, size: Operand) -> Operand:

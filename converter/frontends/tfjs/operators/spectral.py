@@ -5,14 +5,14 @@ from typing import Any
 
 import onnx_ir as ir
 
-from nnconv.converter.dims import Dim, product
 from nnconv.converter.errors import InputError
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.values import Complex
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Converter, Table, integer
-from nnconv.converter.graph import Operand
+from nnconv.converter.graph.dims import Dim, product
+from nnconv.converter.graph.graph import Operand
 
 _PART_BY_PART = """Add AddN AddV2 Concat ConcatV2 ExpandDims Gather GatherV2 Neg Pack Pad Reshape
     ReverseV2 Slice Squeeze StridedSlice Sub Tile Transpose ZerosLike""".split()  # noqa: SIM905

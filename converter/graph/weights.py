@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
 from nnconv.converter.errors import InputError, did_you_mean, quoted
+from nnconv.converter.graph.datatypes import Array
 
 CHUNK_BYTES = 1 << 20
 

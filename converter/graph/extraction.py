@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from nnconv.converter.dims import Symbol, names_in
 from nnconv.converter.errors import InputError, did_you_mean, quoted
-from nnconv.converter.graph import Graph, Operand, nodes_between
+from nnconv.converter.graph.dims import Symbol, names_in
+from nnconv.converter.graph.graph import Graph, Operand, nodes_between
 
 
 def extract(

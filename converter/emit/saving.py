@@ -14,8 +14,8 @@ import xxhash
 
 from nnconv.converter.errors import InputError
 from nnconv.converter.files import Staging, locked, remove_unused, reported_as_unwritable
+from nnconv.converter.graph.weights import CHUNK_BYTES, StoredTensor
 from nnconv.converter.settings import EXTERNAL_DATA_BYTES
-from nnconv.converter.weights import CHUNK_BYTES, StoredTensor
 
 # Runtimes read shapes, axes and scales from small constants only if those are in the model.
 _SMALLEST_EXTERNAL_TENSOR = 1024

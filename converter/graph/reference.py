@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from nnconv.converter.datatypes import FLOATS, Array
-from nnconv.converter.dims import shape_text
 from nnconv.converter.errors import InputError, PluginError, blamed_on, quoted
-from nnconv.converter.graph import Graph, Node, Operand
+from nnconv.converter.graph.datatypes import FLOATS, Array
+from nnconv.converter.graph.dims import shape_text
+from nnconv.converter.graph.graph import Graph, Node, Operand
 
 _WORKING_TYPES = dict.fromkeys(FLOATS, np.float64)
 

@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeAlias, final
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Shape
 from nnconv.converter.errors import InputError, NnconvError, blamed_on, did_you_mean, quoted
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Shape
+from nnconv.converter.graph.operator import Operator, Options
 from nnconv.converter.limits import MAX_OPERATORS
-from nnconv.converter.operator import Operator, Options
 
 Contract: TypeAlias = Literal["webnn", "tfjs"]
 """Whose accuracy rule a graph's ONNX form has to meet."""

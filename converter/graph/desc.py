@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 import msgspec
 from onnx_ir import DataType
 
-from nnconv.converter.datatypes import type_name
-from nnconv.converter.dims import Dim, Shape, Symbol, shape_text, shapes_differ, substitute
 from nnconv.converter.errors import InputError
+from nnconv.converter.graph.datatypes import type_name
+from nnconv.converter.graph.dims import Dim, Shape, Symbol, shape_text, shapes_differ, substitute
 from nnconv.converter.limits import MAX_ELEMENTS, MAX_RANK
 
 

@@ -4,10 +4,10 @@ import onnx
 import onnx_ir as ir
 
 from nnconv.converter import __version__
-from nnconv.converter.datatypes import type_name
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.errors import InputError, PluginError, blamed_on, printable, quoted
-from nnconv.converter.graph import Graph, Node, Operand
+from nnconv.converter.graph.datatypes import type_name
+from nnconv.converter.graph.graph import Graph, Node, Operand
 from nnconv.converter.passes.framework import can_become_output, remove_unused_constants
 
 _LONGEST_LABEL_IN_NAME = 120

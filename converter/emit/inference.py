@@ -8,7 +8,7 @@ from typing import TypeAlias
 import onnx
 import onnx_ir as ir
 
-from nnconv.converter.disputed_sizes import undisputed
+from nnconv.converter.emit.disputed_sizes import undisputed
 
 _Signature: TypeAlias = list[tuple[ir.DataType | None, ir.Shape | None]]
 

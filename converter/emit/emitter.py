@@ -12,11 +12,11 @@ import onnx_ir as ir
 import onnxscript
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import INT64
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Broadcast, Dim, Factor, Shape, Symbol
+from nnconv.converter.emit.inference import Inference, schema_of
 from nnconv.converter.errors import InputError, quoted
-from nnconv.converter.inference import Inference, schema_of
+from nnconv.converter.graph.datatypes import INT64
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Broadcast, Dim, Factor, Shape, Symbol
 
 _LARGEST_SHARED_CONSTANT = 256
 _ATTRIBUTE_CASTS: dict[ir.AttributeType, Callable[[Any], object]] = {

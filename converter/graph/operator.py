@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, TypeAlias
 
 import msgspec
 
-from nnconv.converter.datatypes import FLOATS, Types, type_name
-from nnconv.converter.desc import Desc
-from nnconv.converter.dims import Dims, substitute
 from nnconv.converter.errors import InputError, did_you_mean, quoted
-from nnconv.converter.tolerance import Tolerance
+from nnconv.converter.graph.datatypes import FLOATS, Types, type_name
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.graph.dims import Dims, substitute
+from nnconv.converter.graph.tolerance import Tolerance
 
 if TYPE_CHECKING:
     from onnx_ir import Value

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 import onnx_ir as ir
 
-from nnconv.converter.disputed_sizes import undisputed
-from nnconv.converter.inference import Inference
+from nnconv.converter.emit.disputed_sizes import undisputed
+from nnconv.converter.emit.inference import Inference
 
 
 @contextmanager

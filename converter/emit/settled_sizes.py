@@ -2,8 +2,8 @@
 
 import onnx_ir as ir
 
-from nnconv.converter.disputed_sizes import undisputed
-from nnconv.converter.inference import Inference
+from nnconv.converter.emit.disputed_sizes import undisputed
+from nnconv.converter.emit.inference import Inference
 
 
 def has_disputed_sizes(model: ir.Model) -> bool:

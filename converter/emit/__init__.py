@@ -1,0 +1,1 @@
+"""Writes ONNX: lowering, the emitter, shape inference and saving."""

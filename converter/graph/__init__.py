@@ -1,0 +1,1 @@
+"""The graph that every frontend builds: its operators, types, dimensions and NumPy reference."""
