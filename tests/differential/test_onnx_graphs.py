@@ -60,7 +60,7 @@ def test_a_slice_of_a_named_size_is_not_taken_for_the_whole_at_opset_10(checker)
     d = OnnxDrawing(random.Random(0), checker.arithmetic)
     d.sizes, d.opset, d.program = {"n5": 5}, 10, OnnxProgram(opset=10)
     whole = d.Concat(d.new(FLOAT32, (5,), 0), d.new(FLOAT32, (2,), 0), axis=0)
-    for end in (2, 3):
+    for end in (2, 4, 3):
         d.Add(d.new(FLOAT32, (4, end), 0), d.Slice(whole, starts=[0], ends=[end], axes=[0]))
     assert checker.check(d.program).status == "pass"
 
