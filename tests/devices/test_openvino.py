@@ -135,6 +135,13 @@ CASES = {
         7,
         image("y, i = TopK<k=2>(x)", "", "1, 2, 1, 4", "float[1, 2, 1, 2] y, int64[1, 2, 1, 2] i"),
     ),
+    "requantized product": (
+        21,
+        """(float[N, 2] x) => (uint8[N, 2] y) <float[2, 2] f = {0.5, -0.7, 0.3, 0.6},
+        float s = {0.02}, float t = {0.05}, int8 z = {0}, uint8 u = {120}> {
+        a = QuantizeLinear(x, s, u)  b = DequantizeLinear(a, s, u)  q = QuantizeLinear(b, t, u)
+        w = QuantizeLinear(f, s, z)  y = QLinearMatMul(q, t, u, w, s, z, t, u) }""",
+    ),
     "peepholes": (14, recurrent("LSTM", "", ", , , , , peepholes", steps=3)),
     "coupled gates": (14, recurrent("LSTM", ", input_forget=1, clip=0.5")),
     "hard sigmoid": (11, recurrent("GRU", ', activations=["HardSigmoid", "Tanh"]')),

@@ -101,11 +101,14 @@ def _reduce_over_no_axes(context: Context, node: ir.Node) -> Value | None:
     )
 
 
-def _quantize_around(context: Context, node: ir.Node) -> Value | None:
-    """QLinearConv or QLinearMatMul with a vector of scales or of data, as the float operator."""
+def _quantize_around_vectors(context: Context, node: ir.Node) -> Value | None:
+    has_vector = 1 in (rank(node.inputs[i]) for i in (0, 3, 4))
+    return quantize_around(context, node) if has_vector else None
+
+
+def quantize_around(context: Context, node: ir.Node) -> Value:
+    """QLinearConv or QLinearMatMul, as the float operator."""
     op, given, is_conv = context.op, operands(node), node.op_type == "QLinearConv"
-    if rank(given[4]) != 1 and 1 not in (rank(given[0]), rank(given[3])):
-        return None
     x = op.DequantizeLinear(*given[:3])
     weights = op.DequantizeLinear(*given[3:6], axis=0 if is_conv else -1)
     bias = optional_operand(node, 8)
@@ -189,7 +192,7 @@ OF_THE_IMPORTER = (
     Workaround(
         "QLinearConv QLinearMatMul",
         (INT8, UINT8),
-        _quantize_around,
+        _quantize_around_vectors,
         "a scale for each channel is refused, and so is a product with a vector",
     ),
     Workaround(

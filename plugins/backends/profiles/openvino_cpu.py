@@ -31,7 +31,7 @@ from nnconv.converter.passes.fitting import (
     ranks,
 )
 from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.openvino_importer import OF_THE_IMPORTER
+from nnconv.converter.passes.fitting.openvino_importer import OF_THE_IMPORTER, quantize_around
 from nnconv.converter.passes.fitting.profile import (
     BOOL,
     INTEGERS,
@@ -187,6 +187,12 @@ PROFILE = Profile(
             _BYTES,
             openvino_kernels.subtract_zero_point_first,
             "the zero point is scaled on its own, and so does not give exactly 0",
+        ),
+        Workaround(
+            "QLinearConv QLinearMatMul",
+            _BYTES,
+            quantize_around,
+            "merged with the quantization around it, it can give other levels",
         ),
         Workaround(
             "Pad",
