@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 from nnconv.converter.emit.saving import serialize
 from nnconv.converter.frontends.formats import read_sources
@@ -19,8 +18,6 @@ from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.examples import complete
 from nnconv.validators.latency import measure_in_turn
 from nnconv.validators.trial import Trial
-
-K = TypeVar("K")
 
 DEVICES = ("ort:cpu", "openvino:cpu")
 PLUGINS = load_plugins()
@@ -56,7 +53,7 @@ def _opened(device: str) -> Device:
     return open_device(device, PLUGINS.backends, threads=1)
 
 
-def race(
+def race[K](
     device: str, models: Mapping[K, tuple[Trial, Conversion]], seconds_each: float
 ) -> dict[K, float]:
     """Each model's median, in milliseconds."""

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 
 from nnconv.converter.errors import InputError, OutputError
 
-AnyPath: TypeAlias = str | os.PathLike[str]
+type AnyPath = str | os.PathLike[str]
 
 _STDOUT, _STDERR = 1, 2
 _SCRATCH_PREFIX = ".nnconv-"

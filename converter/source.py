@@ -1,11 +1,9 @@
 """What a frontend is given, and what it returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import onnx_ir as ir
 
@@ -18,7 +16,7 @@ from nnconv.converter.graph.operator import Operator
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.settings import Settings
 
-Model: TypeAlias = Graph | ir.Model
+type Model = Graph | ir.Model
 """What a frontend builds: a graph of WebNN operators or, from an ONNX source, that model."""
 
 _MOST_NAMES_LISTED = 20

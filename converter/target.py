@@ -1,7 +1,5 @@
 """What the converter knows about the device that a model is for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

@@ -50,7 +50,7 @@ def fixture_of(case: Case, dtype: str, operators) -> Fixture:
     keys = [parameter.name for parameter in operators[case.operator].operands]
     if case.operator == "concat":
         keys = [f"input{i}" for i in range(len(case.operands))]
-    operands = list(map(operand, keys, case.operands))
+    operands = list(map(operand, keys, case.operands, strict=False))
     options = {
         key: operand(key, value) if isinstance(value, Tensor) else value
         for key, value in case.options.items()

@@ -25,7 +25,7 @@ from nnconv.plugins.discovery import load_plugins
 from nnconv.plugins.operators.channel_shuffle import Variant
 
 FOLDER = Path(__file__).parent.parent / "fixtures" / "shuffles"
-VARIANTS = get_args(Variant)
+VARIANTS = get_args(Variant.__value__)
 SOURCES = [
     ([6, 5, 24], 2, "float32"),
     ([6, 5, 24], 8, "float32"),

@@ -9,7 +9,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 home=${NNCONV_WINE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/nnconv-wine}
-python_version=3.11
+python_version=3.14
 
 for tool in wine micromamba uv; do
     command -v "$tool" > /dev/null || { echo "error: $tool is not installed" >&2; exit 3; }

@@ -2,14 +2,14 @@
 
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 import msgspec
 
 from nnconv.validators.results import Difference
 
 # A whole number stays one, or each update would respell the entries that it does not touch.
-Amount: TypeAlias = Annotated[int, msgspec.Meta(ge=0)] | Annotated[float, msgspec.Meta(ge=0)]
+type Amount = Annotated[int, msgspec.Meta(ge=0)] | Annotated[float, msgspec.Meta(ge=0)]
 
 
 class Limit(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example, Model, Source
 
-Run: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]
+type Run = Callable[[Mapping[str, Array]], dict[str, Array]]
 """Runs one model on the device under test: inputs by name to outputs by name."""
 
 
@@ -28,7 +27,7 @@ class DataCase:
     """Takes the place of the example's tolerance on a GPU or NPU."""
 
     @classmethod
-    def of(cls, source: Source) -> "DataCase":
+    def of(cls, source: Source) -> DataCase:
         return cls(source.name, source.build, source.example)
 
 
@@ -51,7 +50,7 @@ class SkippedCase:
     reason: str
 
 
-Case: TypeAlias = DataCase | ScriptCase | SkippedCase
+type Case = DataCase | ScriptCase | SkippedCase
 
 
 class CaseFailed(Exception):

@@ -4,18 +4,15 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import TypeVar
 
 from nnconv.validators.results import Latency
-
-T = TypeVar("T")
 
 DEFAULT_RUNS = 20
 DEFAULT_SECONDS = 0.1
 _FEWEST_TURNS, _TURN_SECONDS = 3, 0.02
 
 
-def timed(call: Callable[[], T]) -> tuple[T, float]:
+def timed[T](call: Callable[[], T]) -> tuple[T, float]:
     """What the call returns, and its milliseconds."""
     start = perf_counter()
     value = call()

@@ -35,7 +35,7 @@ class RunOptions:
             f"--timeout must be above 0, and at most {_LONGEST_TIMEOUT:,} seconds",
         )
 
-    def fails(self, status: "Status") -> bool:
+    def fails(self, status: Status) -> bool:
         """Whether a result of this status fails the run."""
         if status == "pass-fp16":
             return self.strict

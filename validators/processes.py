@@ -15,11 +15,11 @@ import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn, Protocol, TypeAlias
+from typing import Any, NoReturn, Protocol
 
-Pipe: TypeAlias = Any
+type Pipe = Any
 """An end of `multiprocessing.Pipe`, whose class depends on the platform."""
-Main: TypeAlias = Callable[[Pipe], None]
+type Main = Callable[[Pipe], None]
 
 _PR_SET_PDEATHSIG = 1
 _M_MXFAST = 1
@@ -101,7 +101,7 @@ def live(main: Main, pipe: Pipe) -> NoReturn:
         if sys.platform == "linux":
             _adjust_linux_child()
         main(pipe)
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         pass
     except BaseException:
         traceback.print_exc()

@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 import msgspec
 
-Status: TypeAlias = Literal[
+type Status = Literal[
     "pass", "pass-fp16", "compiled", "skipped", "unsupported", "fail", "error", "crash", "timeout"
 ]
-STATUSES: tuple[Status, ...] = get_args(Status)
+STATUSES: tuple[Status, ...] = get_args(Status.__value__)
 PASSING: tuple[Status, ...] = ("pass", "pass-fp16", "compiled")
 
 WHOLE_FILE = "(file)"
 """The case name of a result about a file that could not be read."""
 
-Label: TypeAlias = Literal[
+type Label = Literal[
     "software", "simulation", "compile-only", "constant", "no-device", "seeded", "reference",
     "shared", "tuned", "oracle-ort", "not-compared", "unvarying", "magnified",
 ]  # fmt: skip
@@ -35,14 +35,14 @@ LABELS: dict[Label, str] = {
     "tuned": "converted with a tuning file, which changed the model",
 }
 
-Rule: TypeAlias = Literal["fixture", "operators", "magnitude"]
+type Rule = Literal["fixture", "operators", "magnitude"]
 RULES: dict[Rule, str] = {
     "fixture": "the fixture's tolerance",
     "operators": "the sum of the operators' budgets",
     "magnitude": "the magnitude of each element and its like",
 }
 
-Standing: TypeAlias = Literal["known", "new", "worse", "fixed", "slower"]
+type Standing = Literal["known", "new", "worse", "fixed", "slower"]
 
 
 class Latency(msgspec.Struct, frozen=True):

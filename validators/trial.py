@@ -51,7 +51,7 @@ class Trial:
     labels: tuple[Label, ...]
     remark: str | None = None
     """Which outputs are not compared, and why."""
-    _nudged: dict[bool, "_NudgedRuns"] = field(default_factory=dict, init=False, repr=False)
+    _nudged: dict[bool, _NudgedRuns] = field(default_factory=dict, init=False, repr=False)
 
     def judge(self, got: Mapping[str, Array], float16_device: bool = False) -> Verdict:
         """A device that computes in float16 is judged so, unless it does as well as float32."""

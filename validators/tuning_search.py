@@ -114,7 +114,7 @@ class Search:
         with ExitStack() as stack:
             try:
                 return self._load(stack, self._convert({}, optimize=False)).run(inputs)
-            except (UnsupportedError, MissingDeviceError):
+            except UnsupportedError, MissingDeviceError:
                 raise
             except Exception as error:  # Runtimes raise what they like.
                 hint = "give the source some input data, or leave out --tune"

@@ -12,14 +12,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from multiprocessing import connection
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from nnconv.converter.errors import NnconvError, PluginWarning
 from nnconv.converter.files import lock_folder
 from nnconv.validators.processes import Fork, Pipe, can_fork, ending, spawn
 
-T = TypeVar("T")
-Service: TypeAlias = Callable[[Any], Iterable[Any]]
+type Service = Callable[[Any], Iterable[Any]]
 """Answers one request with any number of replies."""
 
 START_SECONDS = 120.0
@@ -83,7 +82,7 @@ class Worker:
                     self.stop()
                     raise WorkerTimedOut(f"there was no answer within {self._allowed:g} s")
                 self.has_replied, reply = False, self.pipe.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 raise self._crash() from None
             if isinstance(reply, NnconvError):
                 raise reply
@@ -129,7 +128,7 @@ def _until(deadline: float) -> float:
     return max(deadline - time.monotonic(), 0)
 
 
-def isolated(function: Callable[..., T], *arguments: object, timeout: float) -> T:
+def isolated[T](function: Callable[..., T], *arguments: object, timeout: float) -> T:
     """Call a module-level function in a worker of its own."""
     worker = Worker(_caller, fork=can_fork())
     try:

@@ -1,7 +1,5 @@
 """Writes ONNX nodes through onnxscript, for lowerings and for passes: `op.Mul(x, 0.5)`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial, reduce

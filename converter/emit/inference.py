@@ -3,14 +3,13 @@
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import cache
-from typing import TypeAlias
 
 import onnx
 import onnx_ir as ir
 
 from nnconv.converter.emit.disputed_sizes import undisputed
 
-_Signature: TypeAlias = list[tuple[ir.DataType | None, ir.Shape | None]]
+type _Signature = list[tuple[ir.DataType | None, ir.Shape | None]]
 
 _REFUSALS = (
     onnx.shape_inference.InferenceError,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import pyjson5
@@ -13,8 +13,6 @@ import pyjson5
 from nnconv.converter.errors import InputError, did_you_mean, quoted
 from nnconv.converter.graph.operator import parse_dims, validation_error
 from nnconv.converter.limits import MAX_NESTING
-
-T = TypeVar("T")
 
 # "expected" is this like "expectedOutputs", and "dataType" less like "data".
 _ALIKE = 0.68
@@ -70,7 +68,7 @@ class Document:
         return error.at(f"line {line}, column {column}")
 
 
-def checked(value: object, kind: type[T]) -> T:
+def checked[T](value: object, kind: type[T]) -> T:
     """Parsed JSON as `kind`, or an error that names the field that does not fit."""
     try:
         return msgspec.convert(value, kind, strict=False, dec_hook=parse_dims)

@@ -1,15 +1,15 @@
 """WebNN's data types, as members of ONNX's enumeration."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy.typing as npt
 from onnx_ir import DataType
 
 from nnconv.converter.errors import InputError, quoted
 
-Array: TypeAlias = npt.NDArray[Any]
-Types: TypeAlias = tuple[DataType, ...]
-TypeName: TypeAlias = Literal[
+type Array = npt.NDArray[Any]
+type Types = tuple[DataType, ...]
+type TypeName = Literal[
     "float32", "float16", "int32", "uint32", "int64", "uint64", "int8", "uint8", "int4", "uint4"
 ]
 

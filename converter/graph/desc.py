@@ -1,7 +1,5 @@
 """What is known about a tensor before it has values."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 

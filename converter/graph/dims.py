@@ -5,14 +5,11 @@ Symbols take part in integer arithmetic, so one shape rule serves both:
     (Symbol.named("height") + 2 - 3) // 2 + 1   ->   (height + 1)//2
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import TypeAlias
 
 from nnconv.converter.errors import InputError
 
@@ -39,8 +36,8 @@ class Broadcast:
         return f"broadcast({', '.join(map(str, self.sizes))})"
 
 
-Factor: TypeAlias = str | Quotient | Broadcast
-Terms: TypeAlias = Mapping[tuple[Factor, ...], int]
+type Factor = str | Quotient | Broadcast
+type Terms = Mapping[tuple[Factor, ...], int]
 
 
 class Symbol:
@@ -115,8 +112,8 @@ class Symbol:
         return self - self // divisor * divisor
 
 
-Dim: TypeAlias = int | Symbol
-Shape: TypeAlias = tuple[Dim, ...]
+type Dim = int | Symbol
+type Shape = tuple[Dim, ...]
 
 
 class Dims(tuple[Dim, ...]):
@@ -218,7 +215,7 @@ def differ(a: Dim, b: Dim) -> bool:
 
 
 def shapes_differ(a: Shape, b: Shape) -> bool:
-    return len(a) != len(b) or any(map(differ, a, b))
+    return len(a) != len(b) or any(map(differ, a, b, strict=False))
 
 
 def known(dim: Dim, what: str) -> int:

@@ -1,10 +1,8 @@
 """The one graph that every frontend builds: WebNN operators, checked, with known shapes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, final
 
 import numpy as np
 import onnx_ir as ir
@@ -16,7 +14,7 @@ from nnconv.converter.graph.dims import Shape
 from nnconv.converter.graph.operator import Operator, Options
 from nnconv.converter.limits import MAX_OPERATORS
 
-Contract: TypeAlias = Literal["webnn", "tfjs"]
+type Contract = Literal["webnn", "tfjs"]
 """Whose accuracy rule a graph's ONNX form has to meet."""
 
 

@@ -1,13 +1,11 @@
 """The interface that every operator implements, built in or not."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 import msgspec
 
@@ -20,10 +18,10 @@ from nnconv.converter.graph.tolerance import Tolerance
 if TYPE_CHECKING:
     from onnx_ir import Value
 
-Unsigned: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**32 - 1)]
+type Unsigned = Annotated[int, msgspec.Meta(ge=0, le=2**32 - 1)]
 """WebIDL's `unsigned long`."""
 
-Budget: TypeAlias = int | Tolerance | Callable[..., int | Tolerance]
+type Budget = int | Tolerance | Callable[..., int | Tolerance]
 """A number of ULP, a tolerance, or a function from `(options, *descs)` to either."""
 
 

@@ -82,7 +82,7 @@ class Safetensors:
                 header = json.loads(file.read(min(length, path.stat().st_size)))
             header.pop("__metadata__", None)
             self.entries = msgspec.convert(header, dict[str, _Entry])
-        except (ValueError, TypeError, AttributeError, RecursionError, msgspec.ValidationError):
+        except ValueError, TypeError, AttributeError, RecursionError, msgspec.ValidationError:
             raise InputError(f"{quoted(path.name)} is not a safetensors file") from None
         self._data_start = 8 + length
 

@@ -1,10 +1,8 @@
 """What every pass is given, and the one walk that most of them are written with."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import onnx_ir as ir
 
@@ -58,7 +56,7 @@ class Pass:
     run: Callable[[Context], int]
 
 
-Rule: TypeAlias = Callable[[Context, ir.Node], ir.Value | Sequence[ir.Value] | None]
+type Rule = Callable[[Context, ir.Node], ir.Value | Sequence[ir.Value] | None]
 """Emits a replacement for a node's outputs, or returns None to leave the node alone."""
 
 

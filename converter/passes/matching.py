@@ -1,7 +1,6 @@
 """Questions that passes ask about values and nodes, and small edits in place, at any opset."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias
 
 import onnx_ir as ir
 
@@ -9,7 +8,7 @@ from nnconv.converter.emit.emitter import Emitter, origin_of
 from nnconv.converter.graph.datatypes import INT64, Array
 from nnconv.converter.passes.framework import attribute, constant_of, remove_if_unused, use_count
 
-Sizes: TypeAlias = tuple[int | str | None, ...]
+type Sizes = tuple[int | str | None, ...]
 """A shape as ONNX knows it: each dimension is a number, a name, or unknown."""
 
 SMALL = 4096

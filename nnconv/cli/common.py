@@ -124,7 +124,7 @@ def print_changes(changes: Sequence[tuple[str, int]]) -> None:
         diagnostic("pass", f"{name}: {count or 'no'} change{'s' * (count != 1)}")
 
 
-def end_run(report: "Report", select: str | None) -> NoReturn:
+def end_run(report: Report, select: str | None) -> NoReturn:
     """Say on stderr what was wrong with the run's input, and exit with its status."""
     if select is not None and not report.results and not report.interrupted:
         diagnostic("error", f"no case matches {quoted(select)}")

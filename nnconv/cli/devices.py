@@ -35,7 +35,7 @@ def command(
         raise Exit(1)
 
 
-def _details(device: "DeviceStatus") -> list[str]:
+def _details(device: DeviceStatus) -> list[str]:
     lines = []
     if info := device.info:
         what = "simulation" if info.kind == "simulation" else info.hardware

@@ -55,12 +55,12 @@ def command(
     raise Exit(1 if failed else 0)
 
 
-def _device(found: "Explanation") -> str:
+def _device(found: Explanation) -> str:
     labels = {"software": " (software adapter)", "simulation": " (simulation)"}
     return found.device + labels.get(found.device_kind, "")
 
 
-def _print_failure(found: "Explanation") -> None:
+def _print_failure(found: Explanation) -> None:
     if not found.cause:
         return
     others = found.involved[:-1]

@@ -37,7 +37,7 @@ def progress_bar() -> Iterator[Callable[[float, Result], None] | None]:
         yield update
 
 
-def _new_bar() -> "Progress":
+def _new_bar() -> Progress:
     from rich.console import Console
     from rich.progress import Progress
 

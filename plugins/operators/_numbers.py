@@ -1,7 +1,7 @@
 """The types of numeric options, and how a number becomes an element of a tensor."""
 
 import sys
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import ml_dtypes
 import msgspec
@@ -9,11 +9,11 @@ import numpy as np
 
 from nnconv.plugins.api import Array
 
-Finite: TypeAlias = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+type Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 """WebIDL's `double`, which excludes NaN and the infinities."""
-Number: TypeAlias = int | float
+type Number = int | float
 """WebNN's `MLNumber`. Integers stay exact, for the 64-bit types."""
-Positive: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=2**32 - 1)]
+type Positive = Annotated[int, msgspec.Meta(ge=1, le=2**32 - 1)]
 
 
 def cast_number(number: Number, dtype: np.dtype[Any]) -> Array:

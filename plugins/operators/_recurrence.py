@@ -1,7 +1,7 @@
 """What GRU and LSTM have in common: their operands, and how they run along a sequence."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,9 @@ from nnconv.plugins.api import (
 from nnconv.plugins.operators._checks import check_operand
 from nnconv.plugins.operators._lowering import or_filled
 
-Activation: TypeAlias = Literal["relu", "sigmoid", "tanh", "hardSigmoid"]
+type Activation = Literal["relu", "sigmoid", "tanh", "hardSigmoid"]
 """hardSigmoid is not WebNN's: it is the default of TensorFlow.js layers."""
-Direction: TypeAlias = Literal["forward", "backward", "both"]
+type Direction = Literal["forward", "backward", "both"]
 
 WEIGHT_RANKS = {"weight": 3, "recurrentWeight": 3, "bias": 2, "recurrentBias": 2}
 CELL_WEIGHT_RANKS = {name: rank - 1 for name, rank in WEIGHT_RANKS.items()}

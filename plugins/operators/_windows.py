@@ -1,15 +1,15 @@
 """The geometry of a window that slides over an image, for convolutions and pooling."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nnconv.plugins.api import Array, Desc, Dim, InputError, Options, Shape, Unsigned, known
 from nnconv.plugins.operators._numbers import Positive
 
-Pair: TypeAlias = tuple[Positive, Positive]
-ImageLayout: TypeAlias = Literal["nchw", "nhwc"]
+type Pair = tuple[Positive, Positive]
+type ImageLayout = Literal["nchw", "nhwc"]
 
 
 class Strided(Options):

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -26,7 +26,7 @@ from nnconv.plugins.api import (
     shapes_differ,
 )
 
-Variant: TypeAlias = Literal[
+type Variant = Literal[
     "ConcatReshapeTransposeReshapeSplit",
     "ConcatGatherUnsorted",
     "SplitConcatSortedShared",

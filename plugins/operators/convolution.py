@@ -131,7 +131,7 @@ def transposed(o: ConvTranspose, x: Array, filter: Array, bias: Array | None) ->
     canvas = np.zeros((batch, filter.shape[3] * o.groups, *(whole + strides)))
     for tap in np.ndindex(filter.shape[:2]):
         weights = filter[tap].reshape(o.groups, channels // o.groups, -1).swapaxes(1, 2)
-        rows, columns = map(slice, tap * dilations, tap * dilations + reach, strides)
+        rows, columns = map(slice, tap * dilations, tap * dilations + reach, strides, strict=False)
         stamp = _mix_channels(weights, pixels)
         canvas[:, :, rows, columns] += stamp.reshape(batch, -1, height, width)
     before, after = np.reshape(o.padding, (2, 2)).T

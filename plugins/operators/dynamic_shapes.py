@@ -80,7 +80,7 @@ def lower_slice(op: Emitter, o: Slice, x: Value, starts: Value, ends: Value) -> 
 
 
 def evaluate_slice(o: Slice, x: Array, starts: Array, ends: Array) -> Array:
-    cuts = dict(zip(o.axes, map(slice, starts, ends, o.steps), strict=True))
+    cuts = dict(zip(o.axes, map(slice, starts, ends, o.steps, strict=False), strict=True))
     return x[tuple(cuts.get(axis, slice(None)) for axis in range(x.ndim))]
 
 

@@ -6,7 +6,7 @@ lies wholly in padding undefined; here it is 0.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def _axes(o: Pool, sizes: Shape) -> list[Axis] | None:
     if o.auto_pad != "explicit":
         return axes
     if o.output_sizes is not None:
-        return list(map(_with_count, axes, o.output_sizes))
+        return list(map(_with_count, axes, o.output_sizes, strict=False))
     return list(map(_rounded_up, axes)) if o.output_shape_rounding == "ceil" else axes
 
 
@@ -88,7 +88,7 @@ def _positions(axes: list[Axis] | None) -> Shape:
     return (1, 1) if axes is None else tuple(axis.positions() for axis in axes)
 
 
-_Lowering: TypeAlias = Callable[[Emitter, Value, list[Axis] | None], Value]
+type _Lowering = Callable[[Emitter, Value, list[Axis] | None], Value]
 
 
 def lower_pool(lower_nchw: _Lowering, op: Emitter, o: Pool, x: Value) -> Value:

@@ -1,7 +1,7 @@
 """Reductions, the position of an extreme, and running sums."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from nnconv.plugins.operators._checks import AT_LEAST_1D, axes_or_all, check_axe
 
 SUMMABLE = (*FLOATS, INT32, UINT32, INT64, UINT64)
 
-Reducer: TypeAlias = Callable[..., Any]
+type Reducer = Callable[..., Any]
 """Called like `np.sum(x, axes, keepdims=...)`."""
 
 

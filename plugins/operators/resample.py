@@ -79,7 +79,7 @@ def lower_resample(op: Emitter, o: Resample, x: Value) -> Value:
 
 def _resize(op: Emitter, x: Value, shape: tuple[Dim, ...], mode: str) -> Value:
     """Resize's defaults, half_pixel and round_prefer_floor, are WebNN's rules."""
-    factors = list(map(_whole_factor, op.shape(x), shape))
+    factors = list(map(_whole_factor, op.shape(x), shape, strict=False))
     if all(factors):
         y = op.Resize(x, None, op.const(factors, FLOAT32), mode=mode)
     else:

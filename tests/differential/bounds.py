@@ -154,7 +154,9 @@ class _Analysis(Application):
             ]  # fmt: skip
             with _shaken_activations(random, shake):
                 moved = self._evaluate(arrays)
-            spreads = list(map(np.maximum, spreads, map(_gap, moved, centres)))
+            spreads = list(
+                map(np.maximum, spreads, map(_gap, moved, centres, strict=False), strict=False)
+            )
         return [
             4 * spread.max() + self._own(np.abs(y) + self._mixed_terms(y)) + self._of_mean()
             for spread, y in zip(spreads, self.results, strict=True)

@@ -13,7 +13,7 @@ from nnconv.converter.source import Reading
 from nnconv.plugins.operators.channel_shuffle import Variant
 from tests.core.graphs import graph, run, step, tensor, write
 
-VARIANTS = TRANSPOSE, GATHER, SORTED, CONVOLUTION = get_args(Variant)
+VARIANTS = TRANSPOSE, GATHER, SORTED, CONVOLUTION = get_args(Variant.__value__)
 LITERAL = nnconv.Settings(optimize=False)
 
 

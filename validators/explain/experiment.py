@@ -24,7 +24,7 @@ class Experiment:
     in_float16: bool = False
     """Whether the device computes in float16, and is judged so."""
 
-    def on_part(self, subject: Subject, steps: Sequence[int], dynamic: bool) -> "Experiment":
+    def on_part(self, subject: Subject, steps: Sequence[int], dynamic: bool) -> Experiment:
         inputs, expected = (
             {name: subject.truth[name] for name in side} for side in subject.boundary(steps)
         )

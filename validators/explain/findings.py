@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from nnconv.validators.results import Status
 
-Cause: TypeAlias = Literal[
+type Cause = Literal[
     "lowering",
     "pass",
     "runtime-optimizer",

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import onnx
 import onnx_ir as ir
@@ -30,7 +30,7 @@ from nnconv.validators.tuning import was_tuned
 from nnconv.validators.tuning_file import read_choices, tuning_path
 from nnconv.validators.workers import START_SECONDS, Service, Worker, WorkerCrashed, WorkerTimedOut
 
-Values: TypeAlias = Mapping[str, Array]
+type Values = Mapping[str, Array]
 
 ONNX_REFERENCE = "ONNX's reference implementation"
 _ORT_CPU = "ort:cpu"
@@ -109,7 +109,7 @@ class Laboratory:
         worker.send(request, seconds)
         try:
             return worker.answer()
-        except (WorkerCrashed, WorkerTimedOut):
+        except WorkerCrashed, WorkerTimedOut:
             self._worker, self._opened = None, {}
             raise
 

@@ -5,18 +5,16 @@ No value inside those steps becomes an output, so the runtime fuses them as it d
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, TypeVar
 
 from nnconv.validators.explain.subjects import Subject
 
-T = TypeVar("T")
-Probe: TypeAlias = Callable[[Sequence[int]], bool | None]
+type Probe = Callable[[Sequence[int]], bool | None]
 """Whether these steps show the fault. None if they fail in another way, which proves nothing."""
 
 _MOST_DROPPED_ONE_BY_ONE = 32
 
 
-def first_true(candidates: Sequence[T], test: Callable[[T], bool | None]) -> T:
+def first_true[T](candidates: Sequence[T], test: Callable[[T], bool | None]) -> T:
     """Bisect. The last candidate is known to be true; one that gives None is passed over."""
     left = list(candidates)
     while len(left) > 1:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated
 from zipfile import BadZipFile, ZipFile
 
 import msgspec
@@ -24,7 +24,7 @@ from nnconv.converter.source import Example, Model, Reading, Source, UnknownRank
 from nnconv.validators import data_files
 from nnconv.validators.cases import DataCase
 
-_Bound: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+type _Bound = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 
 
 class _OnnxTolerance(msgspec.Struct):

@@ -29,7 +29,9 @@ class _Page:
         for index, device in enumerate(self._report.devices):
             cells = [row[index] for row in rows.values()]
             tallies = self._pad([summary.heading(device), *map(summary.tally, cells)])
-            columns.append([tallies[0], *map(self._paint, tallies[1:], map(summary.tone, cells))])
+            columns.append(
+                [tallies[0], *map(self._paint, tallies[1:], map(summary.tone, cells), strict=False)]
+            )
             if any(times := [*map(summary.typical_latency, cells)]):
                 width = max(map(len, times))
                 columns.append([text.rjust(width) for text in ["median", *times]])

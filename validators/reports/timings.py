@@ -114,6 +114,6 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Names to the left, figures to the right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return [
-        "  ".join([name.ljust(first), *map(str.rjust, figures, widths)]).rstrip()
+        "  ".join([name.ljust(first), *map(str.rjust, figures, widths, strict=False)]).rstrip()
         for name, *figures in rows
     ]

@@ -20,7 +20,7 @@ from nnconv.converter.graph.operator import Operator, Options
 
 
 class ScriptOperand(Handle):
-    def __init__(self, builder: "Builder", operand: Operand) -> None:
+    def __init__(self, builder: Builder, operand: Operand) -> None:
         self.builder = builder
         self.operand = operand
 

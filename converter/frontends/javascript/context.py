@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import onnx_ir as ir
 
@@ -18,19 +18,19 @@ from nnconv.converter.graph.dims import shape_text, shapes_differ
 from nnconv.converter.graph.graph import Graph, Operand
 from nnconv.converter.graph.operator import Operator
 
-Run: TypeAlias = Callable[[Mapping[str, Array]], Mapping[str, Array]]
-Load: TypeAlias = Callable[[Graph], Run]
+type Run = Callable[[Mapping[str, Array]], Mapping[str, Array]]
+type Load = Callable[[Graph], Run]
 
 
 class Resource(Handle):
     """A context, or something that lasts no longer than its context."""
 
-    def __init__(self, kind: str, context: "Resource | None" = None) -> None:
+    def __init__(self, kind: str, context: Resource | None = None) -> None:
         self.kind = kind
         self.context = context or self
         self.destroyed = False
 
-    def check(self, context: "Resource | None" = None) -> None:
+    def check(self, context: Resource | None = None) -> None:
         require(context in (None, self.context), f"the {self.kind} is from another MLContext")
         for resource in (self.context, self):
             if resource.destroyed:

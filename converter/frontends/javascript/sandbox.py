@@ -76,7 +76,7 @@ def _peak_bytes() -> int:
     """0 where the system does not tell, as Linux does."""
     try:
         return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) << 10
-    except (OSError, IndexError):
+    except OSError, IndexError:
         return 0
 
 

@@ -42,7 +42,7 @@ def parse_model(data: bytes) -> onnx.ModelProto:
         raise InputError("this is a Git LFS pointer, not the model", "run `git lfs pull`")
     try:
         proto = onnx.load_model_from_string(data)
-    except (DecodeError, UnicodeDecodeError):
+    except DecodeError, UnicodeDecodeError:
         raise InputError("this is not an ONNX model, or it is cut short") from None
     if not proto.HasField("graph"):
         raise InputError("this is not an ONNX model: it has no graph")
@@ -53,7 +53,7 @@ def load_tensor(path: Path, reading: Reading) -> ir.TensorProtocol:
     """The tensor in a .pb file."""
     try:
         tensor = ir.serde.deserialize_tensor(onnx.load_tensor_from_string(Document(path).data))
-    except (DecodeError, ir.serde.SerdeError):
+    except DecodeError, ir.serde.SerdeError:
         raise InputError("this is not an ONNX tensor") from None
     return _resolved(tensor, path, reading)
 
@@ -103,6 +103,6 @@ def _resolved(tensor: ir.TensorProtocol, owner: Path, reading: Reading) -> ir.Te
         return stored
     except NnconvError as error:
         raise error.at(f"tensor {quoted(tensor.name or '')}") from None
-    except (ValueError, TypeError, AssertionError, MemoryError):
+    except ValueError, TypeError, AssertionError, MemoryError:
         cause = "its data does not match its type and shape"
         raise InputError(cause).at(f"tensor {quoted(tensor.name or '')}") from None

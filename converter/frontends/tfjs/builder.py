@@ -1,7 +1,5 @@
 """What tfjs operators and layers are converted with."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -171,7 +169,7 @@ class Builder:
         else:
             self.sizes.tensors.update(zip(node.outputs, elements, strict=True))
             return None
-        return list(map(self.constant, results, (x.dtype for x in node.outputs)))
+        return list(map(self.constant, results, (x.dtype for x in node.outputs), strict=False))
 
     def _compute(self, dim: Dim) -> Operand:
         """A dimension as a tensor of shape [1]."""

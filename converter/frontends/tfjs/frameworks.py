@@ -55,7 +55,7 @@ class Framework:
     """Whether the model is converted only to see if tfjs can run it."""
 
     @classmethod
-    def of(cls, topology: Mapping[str, Any], is_custom: Callable[[str], bool]) -> "Framework":
+    def of(cls, topology: Mapping[str, Any], is_custom: Callable[[str], bool]) -> Framework:
         """The choice as far as the configuration tells. A custom layer may be registered."""
         version = str(topology.get("keras_version"))
         if version.startswith("tfjs"):

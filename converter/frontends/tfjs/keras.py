@@ -1,7 +1,5 @@
 """One Keras layer: its configuration and its weights."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

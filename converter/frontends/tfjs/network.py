@@ -1,7 +1,5 @@
 """A Keras model as one flat graph of calls, with the models nested in it opened up."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

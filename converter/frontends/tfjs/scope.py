@@ -1,7 +1,5 @@
 """Converts the nodes of a TensorFlow graph on demand, each once and after its inputs."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

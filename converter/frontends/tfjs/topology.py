@@ -7,13 +7,12 @@ a conditional   Switch -> (either arm) -> Merge
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 from nnconv.converter.errors import InputError, did_you_mean, quoted
 from nnconv.converter.frontends.tfjs.graph_def import Ref, TfNode
 
-Key = TypeVar("Key", bound=Hashable)
-Guards: TypeAlias = frozenset[tuple[Ref, int]]
+type Guards = frozenset[tuple[Ref, int]]
 """The predicates that a node runs under, each with the value that it must have."""
 
 
@@ -42,7 +41,7 @@ class Conditional(NamedTuple):
     """What the arms read from outside."""
 
 
-def in_order(
+def in_order[Key: Hashable](
     roots: Iterable[Key], needs: Callable[[Key], Iterable[Key]], done: Callable[[Key], bool]
 ) -> Iterator[Key]:
     """Each key after all that it needs. The caller makes it `done` before asking for the next."""

@@ -72,7 +72,7 @@ def _evaluate(node: ir.Node, shape: Sequence[int], arrays: Sequence[Array | None
         with np.errstate(all="ignore"):
             exact = np.asarray(function(shape, attributes_of(node), *arrays))
             data = exact.astype(dtype)
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         return None
     if _may_overflow(node) and not np.array_equal(data, np.trunc(exact)):
         return None

@@ -6,16 +6,16 @@ result. One that meets values for which ONNX defines no result raises ValueError
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import Array
 
-Attributes: TypeAlias = Mapping[str, Any]
-Shape: TypeAlias = Sequence[int]
-Evaluate: TypeAlias = Callable[..., Any]
+type Attributes = Mapping[str, Any]
+type Shape = Sequence[int]
+type Evaluate = Callable[..., Any]
 
 
 def attributes_of(node: ir.Node) -> Attributes:

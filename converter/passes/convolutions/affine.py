@@ -36,7 +36,7 @@ class Affine(NamedTuple):
     def scales(self) -> bool:
         return bool((self.scale != 1).any())
 
-    def then(self, later: "Affine") -> "Affine":
+    def then(self, later: Affine) -> Affine:
         scale, shift = self.scale * later.scale, self.shift * later.scale + later.shift
         return Affine(self.x, later.result, scale, shift, self.steps + later.steps)
 

@@ -3,14 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
 
 from onnx_ir import DataType
 
 from nnconv.converter.graph.datatypes import FLOATS, NIBBLES, NUMBERS, Types
 from nnconv.converter.passes.framework import Rule
-
-T = TypeVar("T")
 
 BOOL = DataType.BOOL
 INTEGERS: Types = tuple(dtype for dtype in NUMBERS if dtype not in FLOATS)
@@ -18,7 +15,7 @@ PROFILED: Types = (*NUMBERS, *NIBBLES, BOOL)
 """The types that profiles speak of. Any other is left for the runtime to accept or refuse."""
 
 
-def by_operator(table: Mapping[str, T]) -> dict[str, T]:
+def by_operator[T](table: Mapping[str, T]) -> dict[str, T]:
     """Spread a table whose keys are lists of operators: `{"Min Max": ...}`."""
     return {name: entry for names, entry in table.items() for name in names.split()}
 

@@ -8,7 +8,6 @@ Reshapes move no data, so they may have any rank. Only static shapes are lowered
 from collections.abc import Callable, Hashable, Sequence
 from itertools import groupby
 from math import prod
-from typing import TypeAlias
 
 import onnx_ir as ir
 from onnx_ir import Value
@@ -30,7 +29,7 @@ from nnconv.converter.passes.matching import (
 
 RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 
-_Lowering: TypeAlias = Callable[[Emitter, ir.Node, int], Sequence[Value] | None]
+type _Lowering = Callable[[Emitter, ir.Node, int], Sequence[Value] | None]
 
 
 def rank_of(node: ir.Node) -> int:

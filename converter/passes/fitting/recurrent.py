@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 import onnx_ir as ir
@@ -26,7 +26,7 @@ from nnconv.converter.passes.matching import dims, optional_operand
 _LONGEST_UNROLLED = 1024
 _SEQUENCE_LENGTHS, _STATES, _PEEPHOLES = 4, 5, 7
 
-_Step: TypeAlias = Callable[[Value, Sequence[Value]], tuple[Value, list[Value]]]
+type _Step = Callable[[Value, Sequence[Value]], tuple[Value, list[Value]]]
 """From a position in the sequence and the states, to the output there and the next states."""
 
 
@@ -132,7 +132,7 @@ def _looped(
     descs = [Desc(INT64, ()), Desc(ir.DataType.BOOL, ()), *(state for _ in states)]
     parameters = [Value(name=op.fresh_name("variable")) for _ in descs]
     with op.subgraph(parameters) as body:
-        turn, goes_on, *variables = map(op.describe, parameters, descs)
+        turn, goes_on, *variables = map(op.describe, parameters, descs, strict=False)
         y, variables = step(op.Sub(op.Sub(count, 1), turn) if is_backward else turn, variables)
         body.outputs.extend(map(op.Identity, (goes_on, *variables, y)))
     *states, sequence = op.multi(

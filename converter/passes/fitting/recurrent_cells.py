@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -13,10 +13,10 @@ from nnconv.converter.graph.datatypes import FLOAT32, INT64
 from nnconv.converter.passes.framework import attribute, constant_of
 from nnconv.converter.passes.matching import optional_operand
 
-Cell: TypeAlias = Callable[..., list[Value]]
+type Cell = Callable[..., list[Value]]
 """From one step's input and the states, to the next states."""
 
-_Activations: TypeAlias = Sequence[Callable[[Value], Value]]
+type _Activations = Sequence[Callable[[Value], Value]]
 
 _PEEPHOLES = 7
 _GATES = {"GRU": 3, "LSTM": 4, "RNN": 1}
@@ -84,7 +84,7 @@ def cell_of(op: Emitter, node: ir.Node, direction: int) -> Cell:
     count, own = _GATES[node.op_type], activations_of(node)[direction]
     weights, recurrents = (_parts(op, pick(op, node, k, direction), count) for k in (1, 2))
     biases = _parts(op, pick(op, node, 3, direction), 2 * count)
-    gates = list(map(_Gate, weights, recurrents, biases[:count], biases[count:]))
+    gates = list(map(_Gate, weights, recurrents, biases[:count], biases[count:], strict=False))
     # An LSTM's third activation is of its memory, which is not clipped.
     limits = [attribute(node, "clip")] * 2 + [None]
     activate = [partial(each.apply, op, limit) for each, limit in zip(own, limits, strict=False)]

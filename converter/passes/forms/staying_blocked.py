@@ -12,7 +12,6 @@ ReduceMean(x, [2, 3])          =>     GlobalAveragePool(x)
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import onnx_ir as ir
@@ -45,7 +44,7 @@ from nnconv.converter.passes.matching import (
     static_shape,
 )
 
-Blocked: TypeAlias = set[ir.Value | None]
+type Blocked = set[ir.Value | None]
 
 _FIRST_RESIZE_OPSET = 11
 _BLOCKED_ACTIVATIONS = ("Gelu", "HardSigmoid", "HardSwish", "Relu", "Sigmoid", "Tanh")

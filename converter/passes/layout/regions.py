@@ -142,7 +142,7 @@ class _Border:
     """The layouts in which a convolution or a pool writes or reads it."""
 
     @classmethod
-    def of(cls, region: Region, x: ir.Value) -> "_Border | None":
+    def of(cls, region: Region, x: ir.Value) -> _Border | None:
         unchanged = tuple(range(region.rank))
         # A Shape can read past a transpose.
         uses = [use for use in region.outside_uses(x) if use[0].op_type != "Shape"]

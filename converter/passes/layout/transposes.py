@@ -5,7 +5,6 @@ x -> Transpose -> Shape                                =>     x -> Shape -> Gath
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import onnx_ir as ir
 
@@ -14,7 +13,7 @@ from nnconv.converter.graph.datatypes import INT64
 from nnconv.converter.passes.framework import Context, attribute, rewrite, use_count
 from nnconv.converter.passes.matching import Sizes, operand, producer, rank
 
-Permutation: TypeAlias = tuple[int, ...]
+type Permutation = tuple[int, ...]
 """As in ONNX and NumPy: axis `i` of the result is axis `permutation[i]` of the operand."""
 
 

@@ -6,7 +6,7 @@ that result, and not the nodes.
 
 import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -36,7 +36,7 @@ class Match(NamedTuple):
     """Writes its replacement, or returns None if the target prefers the pieces."""
 
 
-Matcher: TypeAlias = Callable[[Context, ir.Node], Match | None]
+type Matcher = Callable[[Context, ir.Node], Match | None]
 
 
 def recognise(context: Context, matchers: Mapping[str, Matcher]) -> int:

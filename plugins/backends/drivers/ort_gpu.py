@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import onnxruntime as ort
 
@@ -28,7 +28,7 @@ from nnconv.plugins.probe import probe
 _WOULD_FALL_BACK = "fallback to CPU EP has been explicitly disabled"
 _MICROSOFT_PCI_VENDOR = 0x1414  # Its only adapters are software ones.
 
-_Sizes: TypeAlias = tuple[tuple[str, int], ...]
+type _Sizes = tuple[tuple[str, int], ...]
 
 
 class _SizedSession(Session):

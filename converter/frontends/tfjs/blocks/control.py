@@ -1,7 +1,7 @@
 """Loops and branches. One whose course is known on import leaves no trace in the graph."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from nnconv.converter.errors import InputError
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
@@ -16,9 +16,9 @@ _MOST_UNROLLED_TURNS = 128
 _MOST_UNROLLED_OPERATORS = 10_000
 _LARGEST_INNER_CONSTANT = 256
 
-Condition: TypeAlias = Callable[[Sequence[Value]], Value]
-Body: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
-Arm: TypeAlias = Callable[[], Sequence[Value]]
+type Condition = Callable[[Sequence[Value]], Value]
+type Body = Callable[[Sequence[Value]], Sequence[Value]]
+type Arm = Callable[[], Sequence[Value]]
 
 
 def loop(b: Builder, condition: Condition, body: Body, state: Sequence[Value]) -> Sequence[Any]:

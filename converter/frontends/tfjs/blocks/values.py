@@ -1,10 +1,8 @@
 """What flows along an edge besides a tensor: complex tensors, and lists of tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -113,7 +111,7 @@ class TensorList:
         return self.items.get(index) or shaping.fill(b, shape, 0, self.dtype)
 
 
-Value: TypeAlias = Operand | Complex | TensorList
+type Value = Operand | Complex | TensorList
 
 
 def counts_to(b: Builder, indices: Operand, size: Dim) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product as combinations
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
@@ -11,7 +11,7 @@ from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.graph.dims import Dim, product
 from nnconv.converter.graph.graph import Operand
 
-Padding: TypeAlias = Literal["same", "valid"] | Sequence[tuple[int, int]]
+type Padding = Literal["same", "valid"] | Sequence[tuple[int, int]]
 
 
 class Window(NamedTuple):
@@ -21,7 +21,7 @@ class Window(NamedTuple):
     dilations: Sequence[int]
     padding: Padding
 
-    def flat(self) -> "Window":
+    def flat(self) -> Window:
         """A window over one axis, as one over an image that is one pixel high."""
         padding = self.padding if isinstance(self.padding, str) else [(0, 0), *self.padding]
         return Window([1, *self.strides], [1, *self.dilations], padding)

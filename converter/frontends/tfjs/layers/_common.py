@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer, snake_case
 from nnconv.converter.graph.graph import Operand
 
-Table: TypeAlias = dict[str, Callable[..., Any]]
+type Table = dict[str, Callable[..., Any]]
 
 
 def of_each_rank(name: str, convert: Callable[..., Any]) -> Table:

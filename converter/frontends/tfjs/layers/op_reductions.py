@@ -2,7 +2,7 @@
 
 from functools import partial
 from string import ascii_lowercase, ascii_uppercase
-from typing import Any, TypeAlias
+from typing import Any
 
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
@@ -14,7 +14,7 @@ from nnconv.converter.frontends.tfjs.layers.op_elementwise import cast
 from nnconv.converter.frontends.tfjs.layers.op_movement import flat_unless
 from nnconv.converter.graph.graph import Operand
 
-Axes: TypeAlias = int | list[int] | None
+type Axes = int | list[int] | None
 
 
 def _listed(x: Operand, axis: Axes) -> list[int]:

@@ -33,13 +33,13 @@ _OF_KERAS: Table = FUNCTIONS | {
 }
 
 _AS_IN_KERAS = """abs acos acosh add asin asinh atan atan2 atanh broadcast_to cast ceil
-convert_to_tensor cos cosh depth_to_space divide divide_no_nan elu equal erf exp expand_dims
-expm1 floor gelu getitem greater greater_equal hard_sigmoid is_finite is_inf is_nan leaky_relu less
+convert_to_tensor cos cosh depth_to_space divide divide_no_nan elu equal erf exp expand_dims expm1
+floor gelu getitem greater greater_equal hard_sigmoid is_finite is_inf is_nan leaky_relu less
 less_equal log log1p log_sigmoid log_softmax logical_and logical_not logical_or logical_xor matmul
-maximum minimum mish moments multiply negative norm not_equal one_hot ones_like pad reciprocal relu relu6
-repeat reshape roll round rsqrt selu sigmoid sign silu sin sinh softmax softplus softsign
-space_to_depth sqrt square squeeze stack stop_gradient subtract swish tan tanh tensordot tile top_k
-transpose unstack where zeros_like""".split()  # noqa: SIM905
+maximum minimum mish moments multiply negative norm not_equal one_hot ones_like pad reciprocal
+relu relu6 repeat reshape roll round rsqrt selu sigmoid sign silu sin sinh softmax softplus
+softsign space_to_depth sqrt square squeeze stack stop_gradient subtract swish tan tanh tensordot
+tile top_k transpose unstack where zeros_like""".split()  # noqa: SIM905
 _REDUCTIONS = ("all", "any", "logsumexp", "max", "mean", "min", "prod", "std", "sum")
 _RENAMED = {
     **{name: activation_key(name) for name in _AS_IN_KERAS},

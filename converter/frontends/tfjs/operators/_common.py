@@ -1,7 +1,7 @@
 """What the families of operators share."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.builder import Builder
@@ -9,8 +9,8 @@ from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.graph.dims import Dim
 from nnconv.converter.graph.graph import Operand
 
-Converter: TypeAlias = Callable[..., Any]
-Table: TypeAlias = dict[str, Converter]
+type Converter = Callable[..., Any]
+type Table = dict[str, Converter]
 
 
 def integers(b: Builder, x: Operand, what: str) -> list[int]:

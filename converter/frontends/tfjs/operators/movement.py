@@ -53,7 +53,10 @@ def ensure_shape(b: Builder, node: TfNode, x: Operand, shape: Operand | None = N
     if stated is None:
         return x
     dims = [dim if n in (None, -1) else n for dim, n in zip(x.shape, stated, strict=True)]
-    require(not any(map(differ, x.shape, dims)), f"{x.desc} is not of shape {shape_text(dims)}")
+    require(
+        not any(map(differ, x.shape, dims, strict=False)),
+        f"{x.desc} is not of shape {shape_text(dims)}",
+    )
     return shaping.reshape(b, x, dims)
 
 
