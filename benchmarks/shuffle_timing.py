@@ -15,24 +15,24 @@ from nnconv.converter.source import Reading, Source
 from nnconv.plugins.backend import Device
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.examples import complete
+from nnconv.validators.accuracy.sample import Sample
+from nnconv.validators.accuracy.sample_data import complete
 from nnconv.validators.latency import measure_in_turn
-from nnconv.validators.trial import Trial
 
 DEVICES = ("ort:cpu", "openvino:cpu")
 PLUGINS = load_plugins()
 
 
-def trial_of(source: Source) -> Trial:
+def trial_of(source: Source) -> Sample:
     return complete(source.build(), source.example(), Settings())
 
 
-def read_trial(path: Path) -> Trial:
+def read_trial(path: Path) -> Sample:
     (source,) = read_sources(path, Reading(PLUGINS.extensions))
     return trial_of(source)
 
 
-def shuffle(variant: str, shape: Sequence[int], groups: int, axis: int = -1) -> Trial:
+def shuffle(variant: str, shape: Sequence[int], groups: int, axis: int = -1) -> Sample:
     spec = {"variant": variant, "shape": shape, "groups": groups, "axis": axis}
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "shuffle.json")).write_text(json.dumps({"channelShuffle": spec}))
@@ -40,7 +40,7 @@ def shuffle(variant: str, shape: Sequence[int], groups: int, axis: int = -1) -> 
 
 
 def convert(
-    trial: Trial, device: str, *, optimize: bool = True, tuned: Mapping[str, str] | None = None
+    trial: Sample, device: str, *, optimize: bool = True, tuned: Mapping[str, str] | None = None
 ) -> Conversion:
     """By the device's rules: no tuning file is read."""
     assert isinstance(trial.model, Graph)
@@ -54,7 +54,7 @@ def _opened(device: str) -> Device:
 
 
 def race[K](
-    device: str, models: Mapping[K, tuple[Trial, Conversion]], seconds_each: float
+    device: str, models: Mapping[K, tuple[Sample, Conversion]], seconds_each: float
 ) -> dict[K, float]:
     """Each model's median, in milliseconds."""
     calls = []

@@ -22,11 +22,11 @@ from nnconv.converter.target import Target
 from nnconv.plugins.backend import Backend, Device, Session
 from nnconv.plugins.backends.ort import Ort
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.cases import DataCase
-from nnconv.validators.data_cases import data_cases
-from nnconv.validators.engines import open_engine
-from nnconv.validators.examples import complete
+from nnconv.validators.accuracy.sample_data import complete
+from nnconv.validators.cases.case import DataCase
+from nnconv.validators.cases.data_cases import data_cases
 from nnconv.validators.options import RunOptions
+from nnconv.validators.runner.device_under_test import open_under_test
 
 LEAST_CAUGHT = 0.99
 Random = np.random.Generator
@@ -137,7 +137,7 @@ def outcomes(case: DataCase) -> Iterator[Outcome]:
         trial = complete(case.build(), example, options.settings)
         for precision in Spoiling.devices:
             place, in_float16 = f"{case.name}, {data}, {precision}", precision == "float16"
-            engine = open_engine(f"spoiling:{precision}", {"spoiling": Spoiling()}, options)
+            engine = open_under_test(f"spoiling:{precision}", {"spoiling": Spoiling()}, options)
             with engine.load(case.build(), trial.inputs) as loaded:
                 session = loaded.session
                 assert isinstance(session, SpoilingSession)

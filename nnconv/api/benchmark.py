@@ -6,9 +6,9 @@ from nnconv.api.validation import validate
 from nnconv.converter.errors import require
 from nnconv.converter.files import AnyPath
 from nnconv.converter.settings import Settings
+from nnconv.validators.accuracy.simulation import SIMULATIONS
 from nnconv.validators.options import DEFAULT_TIMEOUT
 from nnconv.validators.results import Report, Result
-from nnconv.validators.simulation import SIMULATIONS
 
 
 def bench(

@@ -30,14 +30,14 @@ from nnconv.converter.source import Model, Reading, Source
 from nnconv.plugins.backend import Backend, Device, DeviceInfo
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.cases import DataCase
-from nnconv.validators.engines import Engine, Loaded, conversion_labels
-from nnconv.validators.execution import error_text, run_case
+from nnconv.validators.cases import model_folder
+from nnconv.validators.cases.case import DataCase
 from nnconv.validators.options import RunOptions
-from nnconv.validators.readers import model_folder
 from nnconv.validators.results import STATUSES, Result
-from nnconv.validators.tuning import Tuner
-from nnconv.validators.workers import isolated
+from nnconv.validators.runner.case_runner import error_text, run_case
+from nnconv.validators.runner.device_under_test import DeviceUnderTest, Loaded, conversion_labels
+from nnconv.validators.runner.workers import isolated
+from nnconv.validators.tuning.tuner import Tuner
 
 DEFAULT_TIMEOUT = 3600.0
 
@@ -143,7 +143,7 @@ class _Job:
                 result = max(results, key=lambda x: STATUSES.index(x.status))
         return Compiled(files, compiler.info, result, conversion.changes, conversion.notes)
 
-    def _checked(self, case: DataCase, engine: Engine) -> Result:
+    def _checked(self, case: DataCase, engine: DeviceUnderTest) -> Result:
         result = Result(
             file=str(self.source), case=case.name, device=engine.info.name, status="error"
         )
@@ -157,7 +157,7 @@ class _Job:
 
 
 @dataclass
-class _LoadedBack(Engine):
+class _LoadedBack(DeviceUnderTest):
     info: DeviceInfo
     loaded: Loaded
 

@@ -24,7 +24,7 @@ from nnconv.converter.settings import EXTERNAL_DATA_BYTES, Settings
 from nnconv.converter.source import Reading, Source
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.tuning import Tuner
+from nnconv.validators.tuning.tuner import Tuner
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class _Run:
 
     def _inputs(self, source: Source) -> Mapping[str, Array]:
         """The data that `--tune` measures with."""
-        from nnconv.validators.readers.model_folder import cases
+        from nnconv.validators.cases.model_folder import cases
 
         return cases(source, self.reading)[0].example().inputs
 

@@ -12,12 +12,12 @@ from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading
 from nnconv.plugins.backend import DeviceInfo
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.data_cases import data_cases, placed
+from nnconv.validators.cases.data_cases import data_cases, placed
+from nnconv.validators.cases.recording import as_fixture, write_onnx_fixture
+from nnconv.validators.explain.experiment_runner import ExperimentRunner
+from nnconv.validators.explain.explainer import Reproducer, explain_case
 from nnconv.validators.explain.findings import Explanation
-from nnconv.validators.explain.inquiry import Reproducer, explain_case
-from nnconv.validators.explain.laboratory import Laboratory
 from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
-from nnconv.validators.recording import as_fixture, write_onnx_fixture
 
 
 def explain(
@@ -45,7 +45,7 @@ def explain(
     reading = Reading(plugins.extensions, options.settings)
     explanations, reproducers = [], []
     # The worker starts first: a process that has computed nothing yet can be forked.
-    with Laboratory(device, plugins, options, verbose) as lab:
+    with ExperimentRunner(device, plugins, options, verbose) as lab:
         cases = data_cases(Path(path), reading, select)
         if output is not None:
             _check_output(Path(output), [*reading.files])

@@ -16,12 +16,12 @@ from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.plugins.backend import Backend, DeviceInfo
 from nnconv.plugins.devices import ALIASES, ANY_GPU, device_names, gpu_names, open_device
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.comparison import compare
-from nnconv.validators.engines import Engine, open_engine
-from nnconv.validators.execution import error_text
+from nnconv.validators.accuracy.comparison import compare
+from nnconv.validators.accuracy.simulation import SIMULATIONS
 from nnconv.validators.options import RunOptions
-from nnconv.validators.simulation import SIMULATIONS
-from nnconv.validators.workers import START_SECONDS, isolated
+from nnconv.validators.runner.case_runner import error_text
+from nnconv.validators.runner.device_under_test import DeviceUnderTest, open_under_test
+from nnconv.validators.runner.workers import START_SECONDS, isolated
 
 _ROUND_TRIP_SHAPE = (1, 3, 16, 16)
 
@@ -64,7 +64,7 @@ def _status(name: str, plugin_files: Sequence[Path]) -> DeviceStatus:
         plugins = load_plugins(plugin_files)
     info = None
     try:
-        engine = open_engine(name, plugins.backends, RunOptions())
+        engine = open_under_test(name, plugins.backends, RunOptions())
         info = engine.info
         problem = _round_trip(engine, Graph(plugins.operators))
     except BrokenDeviceError as error:
@@ -77,7 +77,7 @@ def _status(name: str, plugin_files: Sequence[Path]) -> DeviceStatus:
     return DeviceStatus(name, "broken" if problem else "ready", info, problem)
 
 
-def _round_trip(engine: Engine, graph: Graph) -> str | None:
+def _round_trip(engine: DeviceUnderTest, graph: Graph) -> str | None:
     """Send noise, at the device's full precision, through an identity. Returns what changed."""
     graph.output("y", graph.call("identity", graph.input("x", Desc(FLOAT32, _ROUND_TRIP_SHAPE))))
     noise = np.random.default_rng(0).uniform(1, 1000, _ROUND_TRIP_SHAPE)

@@ -11,14 +11,14 @@ import pytest
 from nnconv.api.overwriting import refuse_replacing_with_text
 from nnconv.converter.errors import NnconvError, printable
 from nnconv.converter.settings import Settings
-from nnconv.validators.baseline import Baseline
+from nnconv.validators.baseline.file import Baseline
+from nnconv.validators.cases.search import Fixture
 from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
-from nnconv.validators.pool import Pool
 from nnconv.validators.reports import summary
-from nnconv.validators.requests import Batch, ListCases
 from nnconv.validators.results import PASSING, DeviceUsed, Result, unique_name
-from nnconv.validators.scheduling import Scheduler
-from nnconv.validators.search import Fixture
+from nnconv.validators.runner.messages import Batch, ListCases
+from nnconv.validators.runner.scheduler import Scheduler
+from nnconv.validators.runner.worker_pool import WorkerPool
 
 
 class FixtureCollection:
@@ -29,7 +29,7 @@ class FixtureCollection:
         try:
             if junit := getattr(given, "xmlpath", None):
                 refuse_replacing_with_text([Path(junit)])
-            self.pool = Pool(_run_options(given), 1)
+            self.pool = WorkerPool(_run_options(given), 1)
             self.baseline = Baseline(Path(given.nnconv_baseline)) if given.nnconv_baseline else None
         except NnconvError as error:
             raise pytest.UsageError(str(error)) from None

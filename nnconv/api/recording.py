@@ -15,11 +15,11 @@ from nnconv.converter.graph.graph import Graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Example, Model, Reading
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.cases import DataCase
-from nnconv.validators.data_cases import data_cases, placed
-from nnconv.validators.data_files import archive_paths, model_with_data
-from nnconv.validators.examples import complete
-from nnconv.validators.recording import as_example, as_fixture, stage_data, write_onnx_fixture
+from nnconv.validators.accuracy.sample_data import complete
+from nnconv.validators.cases.case import DataCase
+from nnconv.validators.cases.data_cases import data_cases, placed
+from nnconv.validators.cases.data_files import archive_paths, model_with_data
+from nnconv.validators.cases.recording import as_example, as_fixture, stage_data, write_onnx_fixture
 
 
 def record(
@@ -77,12 +77,12 @@ def _without_neighbours(source: Path) -> Path:
 
 def _record(case: DataCase, settings: Settings, seed: int) -> tuple[Model, Example]:
     model, given = case.build(), case.example()
-    trial = complete(model, replace(given, expected={}), settings, seed)
-    if "seeded" in trial.labels and given.expected:  # their tolerance was chosen for other inputs
-        trial = replace(trial, tolerance=None)
-    if trial.remark:
-        warnings.warn(f"{quoted(case.name)}: {trial.remark}", stacklevel=1)
-    return model, as_example(trial)
+    sample = complete(model, replace(given, expected={}), settings, seed)
+    if "seeded" in sample.labels and given.expected:  # their tolerance was chosen for other inputs
+        sample = replace(sample, tolerance=None)
+    if sample.remark:
+        warnings.warn(f"{quoted(case.name)}: {sample.remark}", stacklevel=1)
+    return model, as_example(sample)
 
 
 def _write_with_copies(

@@ -19,13 +19,13 @@ from nnconv.converter.files import (
 )
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import unused_shape
-from nnconv.validators.gate import Gate
+from nnconv.validators.baseline.gate import Gate
+from nnconv.validators.cases.search import Fixture, bundled_fixtures, find_fixtures
 from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
-from nnconv.validators.pool import Pool
-from nnconv.validators.requests import Batch
 from nnconv.validators.results import Report, Result
-from nnconv.validators.scheduling import Scheduler
-from nnconv.validators.search import Fixture, bundled_fixtures, find_fixtures
+from nnconv.validators.runner.messages import Batch
+from nnconv.validators.runner.scheduler import Scheduler
+from nnconv.validators.runner.worker_pool import WorkerPool
 
 _MOST_DEFAULT_JOBS = 8
 _MOST_JOBS_ON_WINDOWS = 60  # it cannot wait on more pipes at once
@@ -105,7 +105,7 @@ def validate(
     refuse_replacing_with_text(outputs.values())
 
     report = Report(nnconv=__version__, jobs=jobs, threads=options.threads)
-    with Pool(options, jobs, verbose=verbose) as pool:
+    with WorkerPool(options, jobs, verbose=verbose) as pool:
         names = [devices] if isinstance(devices, str) else devices
         read = _run(pool, fixtures, names, report, progress)
         if gate:
@@ -150,7 +150,7 @@ def _fixtures(paths: AnyPath | Iterable[AnyPath] | None) -> list[Fixture]:
 
 
 def _run(
-    pool: Pool,
+    pool: WorkerPool,
     fixtures: Sequence[Fixture],
     devices: Sequence[str],
     report: Report,

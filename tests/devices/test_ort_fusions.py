@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 from nnconv.plugins.devices import target_for
-from nnconv.validators.onnx_reference import evaluate_onnx
+from nnconv.validators.models.onnx_reference import evaluate_onnx
 from tests.devices.models import assert_same, fitted, noise, opened, operators, run
 
 FULL_RANGE = np.int8([[127, -128, 90, -3], [127, -128, 70, 5]] * 2)

@@ -13,7 +13,7 @@ from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Example
 from nnconv.plugins.devices import open_device, target_for
-from nnconv.validators.comparison import compare
+from nnconv.validators.accuracy.comparison import compare
 from tests.differential.domains import Arithmetic
 from tests.differential.generator import generate, is_refusal_of_a_name
 

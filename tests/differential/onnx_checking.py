@@ -11,7 +11,7 @@ from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.source import Reading
-from nnconv.validators.onnx_reference import evaluate_onnx
+from nnconv.validators.models.onnx_reference import evaluate_onnx
 from tests.differential import onnx_quantized, onnx_transformers  # noqa: F401  (add to PATTERNS)
 from tests.differential.checking import Checker, Outcome
 from tests.differential.onnx_drawing import InvalidNodeError, OnnxDrawing, evaluate, oracle

@@ -12,11 +12,11 @@ from nnconv.api.explanation import explain
 from nnconv.api.recording import record
 from nnconv.converter.source import Reading
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.engines import open_engine
-from nnconv.validators.execution import run_case
+from nnconv.validators.cases.reader import read_cases
 from nnconv.validators.options import RunOptions
-from nnconv.validators.readers import read_cases
 from nnconv.validators.results import Result
+from nnconv.validators.runner.case_runner import run_case
+from nnconv.validators.runner.device_under_test import open_under_test
 from tests.core.graphs import graph, step, tensor, write
 
 PLANTED = Settings(plugins=[Path(__file__).with_name("planted.py")])
@@ -44,7 +44,7 @@ def status(path, device):
     plugins, options = load_plugins(PLANTED.plugins), RunOptions(runs=0)
     (case,) = read_cases(path, Reading(plugins.extensions))
     result = Result(file="", case="", device=device, status="error")
-    run_case(case, open_engine(device, plugins.backends, options), options, result)
+    run_case(case, open_under_test(device, plugins.backends, options), options, result)
     return result.status
 
 

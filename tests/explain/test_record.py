@@ -13,8 +13,8 @@ from nnconv.converter.frontends.formats import read_sources
 from nnconv.converter.frontends.webnn_json_writer import Fixture, write_fixtures
 from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.source import Reading
-from nnconv.validators.examples import complete
-from nnconv.validators.readers import read_cases
+from nnconv.validators.accuracy.sample_data import complete
+from nnconv.validators.cases.reader import read_cases
 from tests.core.graphs import graph, relu, step, tensor, write
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "plugins"

@@ -2,11 +2,11 @@ import pytest
 
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading
-from nnconv.validators.engines import open_engine
-from nnconv.validators.execution import run_case
+from nnconv.validators.cases.reader import read_cases
 from nnconv.validators.options import RunOptions
-from nnconv.validators.readers import read_cases
 from nnconv.validators.results import Result
+from nnconv.validators.runner.case_runner import run_case
+from nnconv.validators.runner.device_under_test import open_under_test
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def results(plugins, cases):
 
     def results(path, device="ort:cpu"):
         options = RunOptions(runs=0)
-        engine = open_engine(device, plugins.backends, options)
+        engine = open_under_test(device, plugins.backends, options)
         found = {}
         for case in cases(path):
             found[case.name] = Result(file=str(path), case=case.name, device=device, status="error")

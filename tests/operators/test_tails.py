@@ -3,7 +3,7 @@ import pytest
 
 from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.graph.tolerance import Tolerance
-from nnconv.validators.comparison import compare
+from nnconv.validators.accuracy.comparison import compare
 from tests.operators.applying import applied, converted, session, tensor
 
 MAGNITUDES = np.geomspace(1e-45, 3e38, 2000)

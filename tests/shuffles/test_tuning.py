@@ -10,9 +10,9 @@ import nnconv
 from nnconv.converter.passes.framework import Pass, rewrite
 from nnconv.converter.target import Target
 from nnconv.plugins.devices import open_device
-from nnconv.validators import tuning_search
-from nnconv.validators.tuning import Tuner
-from nnconv.validators.tuning_file import Choice, add_choices, read_choices
+from nnconv.validators.tuning import search
+from nnconv.validators.tuning.file import Choice, add_choices, read_choices
+from nnconv.validators.tuning.tuner import Tuner
 from tests.core.graphs import relu, write
 from tests.optimization.harness import build
 
@@ -24,7 +24,7 @@ SHUFFLE = {"channelShuffle": {"variant": "ConcatGatherUnsorted", "shape": [9, 8,
 def file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("NNCONV_TUNING_FILE", raising=False)
-    monkeypatch.setattr(tuning_search, "_TURN_MS", 0)
+    monkeypatch.setattr(search, "_TURN_MS", 0)
     return tmp_path / "nnconv-tuning.json"
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from nnconv import Settings
 from nnconv.converter.source import Reading
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.engines import open_engine
-from nnconv.validators.execution import run_case
+from nnconv.validators.cases.reader import read_cases
 from nnconv.validators.options import RunOptions
-from nnconv.validators.readers import read_cases
 from nnconv.validators.results import Result
+from nnconv.validators.runner.case_runner import run_case
+from nnconv.validators.runner.device_under_test import open_under_test
 from tests.core.graphs import step, tensor
 
 FAULTY = Path(__file__).with_name("faulty_backend.py")
@@ -36,7 +36,7 @@ def run(subject, device="cpu", **options):
         (subject,) = read_cases(subject, Reading(PLUGINS.extensions, options.settings))
     labels = ("compile-only",) * options.compile_only
     result = Result(file="", case=subject.name, device=device, status="error", labels=labels)
-    run_case(subject, open_engine(device, PLUGINS.backends, options), options, result)
+    run_case(subject, open_under_test(device, PLUGINS.backends, options), options, result)
     return result
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import nnconv
-from nnconv.validators.baseline import Baseline
+from nnconv.validators.baseline.file import Baseline
 from nnconv.validators.results import Latency
 from tests.core.graphs import graph, step, tensor, write
 from tests.validation.cases import WITH_FAULTY, relu

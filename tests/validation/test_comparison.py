@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nnconv.converter.graph.tolerance import Tolerance
-from nnconv.validators.comparison import compare
+from nnconv.validators.accuracy.comparison import compare
 
 EXACT, HUGE = Tolerance("ULP", 0), Tolerance("ULP", 1e30)
 

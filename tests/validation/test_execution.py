@@ -14,8 +14,8 @@ from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example
 from nnconv.validators import latency
-from nnconv.validators.cases import CaseFailed, DataCase, ScriptCase, SkippedCase
-from nnconv.validators.examples import complete, complete_inputs
+from nnconv.validators.accuracy.sample_data import complete, complete_inputs
+from nnconv.validators.cases.case import CaseFailed, DataCase, ScriptCase, SkippedCase
 from tests.core.graphs import step, tensor, write
 from tests.validation.cases import PLUGINS, case, relu, run
 

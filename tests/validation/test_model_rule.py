@@ -8,11 +8,11 @@ import pytest
 from nnconv import Settings
 from nnconv.converter.graph.tolerance import MODEL_TOLERANCE
 from nnconv.converter.source import Reading
-from nnconv.validators import trial as trials
-from nnconv.validators.budgets import FLOAT16_MODEL_TOLERANCE
-from nnconv.validators.comparison import compare
-from nnconv.validators.examples import complete
-from nnconv.validators.readers import read_cases
+from nnconv.validators.accuracy import sample as trials
+from nnconv.validators.accuracy.budgets import FLOAT16_MODEL_TOLERANCE
+from nnconv.validators.accuracy.comparison import compare
+from nnconv.validators.accuracy.sample_data import complete
+from nnconv.validators.cases.reader import read_cases
 from scripts import mutation
 from tests.core.graphs import step, tensor, write
 from tests.validation.cases import PLUGINS, case, run

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nnconv import Settings
-from nnconv.validators import oracle
+from nnconv.validators.models import oracle
 from tests.validation.cases import run
 from tests.validation.onnx_folders import onnx_folder
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import nnconv
-from nnconv.validators.search import find_fixtures
+from nnconv.validators.cases.search import find_fixtures
 from tests.core.graphs import write
 from tests.validation.cases import FAULTY, WITH_FAULTY, relu, statuses
 

@@ -12,12 +12,12 @@ from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import passes_for
-from nnconv.validators.comparison import compare
+from nnconv.validators.accuracy.comparison import compare
+from nnconv.validators.accuracy.simulation import evaluate_in_float16, float16_trouble
+from nnconv.validators.explain.bisection import first_true
 from nnconv.validators.explain.experiment import Experiment
+from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure, Values, observed
 from nnconv.validators.explain.findings import Cause
-from nnconv.validators.explain.laboratory import Failure, Laboratory, Values, observed
-from nnconv.validators.explain.search import first_true
-from nnconv.validators.simulation import evaluate_in_float16, float16_trouble
 
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 _CANCELLED_ULP = 4
@@ -33,7 +33,7 @@ class Diagnosis(NamedTuple):
 class Diagnostician:
     """`experiment` fails on the laboratory's device, with `symptom`."""
 
-    def __init__(self, lab: Laboratory, experiment: Experiment, symptom: Failure) -> None:
+    def __init__(self, lab: ExperimentRunner, experiment: Experiment, symptom: Failure) -> None:
         self._lab, self._experiment, self._symptom = lab, experiment, symptom
         self._passes = passes_for(lab.target, lab.settings)
         self._is_sound = cache(self._check_model)

@@ -6,15 +6,15 @@ from functools import partial
 
 from nnconv.converter.graph.tolerance import MODEL_TOLERANCE
 from nnconv.converter.source import Model
-from nnconv.validators.comparison import compare
-from nnconv.validators.explain.laboratory import Failure, Values, observed
-from nnconv.validators.explain.subjects import Subject
-from nnconv.validators.trial import Trial
+from nnconv.validators.accuracy.comparison import compare
+from nnconv.validators.accuracy.sample import Sample
+from nnconv.validators.explain.experiment_runner import Failure, Values, observed
+from nnconv.validators.models.tracing import Trace
 
 
 @dataclass(frozen=True)
 class Experiment:
-    trial: Trial
+    sample: Sample
     build: Callable[[], Model]
     """Returns a new model each time."""
     inputs: Values
@@ -24,13 +24,13 @@ class Experiment:
     in_float16: bool = False
     """Whether the device computes in float16, and is judged so."""
 
-    def on_part(self, subject: Subject, steps: Sequence[int], dynamic: bool) -> Experiment:
+    def on_part(self, subject: Trace, steps: Sequence[int], dynamic: bool) -> Experiment:
         inputs, expected = (
             {name: subject.truth[name] for name in side} for side in subject.boundary(steps)
         )
         build = partial(subject.part, steps, dynamic=dynamic)
         finish = partial(subject.finish, steps)
-        return Experiment(self.trial, build, inputs, expected, finish, self.in_float16)
+        return Experiment(self.sample, build, inputs, expected, finish, self.in_float16)
 
     def verdict(self, outcome: Values | Failure) -> Failure | None:
         """None if the case passes."""
@@ -41,5 +41,5 @@ class Experiment:
             # A wrong shape or index can stop the reference. Right results prove nothing then.
             problem = compare(outcome, self.expected, MODEL_TOLERANCE).problem
             return Failure("fail", problem) if problem else final
-        problem = self.trial.judge(final, self.in_float16).comparison.problem
+        problem = self.sample.judge(final, self.in_float16).comparison.problem
         return Failure("fail", problem) if problem else None

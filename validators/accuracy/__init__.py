@@ -1,0 +1,1 @@
+"""Completes a sample's inputs and expected outputs, and judges what a device gave."""

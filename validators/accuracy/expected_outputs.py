@@ -1,0 +1,82 @@
+"""Takes the outputs that a case lacks from the oracle, and says what they are worth."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from nnconv.converter.errors import NnconvError, quoted
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.tolerance import EXACT
+from nnconv.validators.accuracy.comparison import compare, is_inexact
+from nnconv.validators.accuracy.sample import Sample
+from nnconv.validators.models.oracle import NoOracle, draws_random_numbers, first_oracle
+from nnconv.validators.results import Label
+
+
+def with_oracle(sample: Sample, missing: Sequence[str], reseeded: Mapping[str, Array]) -> Sample:
+    """`reseeded` holds other noise for each of the sample's inputs that is seeded."""
+    inputs = sample.inputs
+    try:
+        oracle, computed = first_oracle(sample.model, inputs)
+    except NoOracle as error:
+        return _without(sample, dict.fromkeys(missing, error.cause))
+
+    def rerun(change: Callable[[Array], Array]) -> None:
+        nonlocal inputs, reseeded, computed
+        inputs = {**inputs, **_floats_changed({name: inputs[name] for name in reseeded}, change)}
+        reseeded, computed = _floats_changed(reseeded, change), oracle.run(inputs)
+
+    def random_outputs() -> set[str]:
+        return _differing(oracle.run(inputs), computed)
+
+    if reseeded and any(_nans(x).any() for x in computed.values()):
+        # One logarithm of a negative number can turn all into NaN, which any device matches.
+        rerun(np.abs)
+    random = random_outputs() if draws_random_numbers(sample.model) else set()
+    if reseeded and random:
+        # A generative model takes the scale of its noise as an input.
+        rerun(np.zeros_like)
+        random = random_outputs()
+
+    reasons = {}
+    for name in missing:
+        if name not in computed:
+            reasons[name] = "it is not a tensor"
+        elif name in random:
+            reasons[name] = "the model draws random numbers for it"
+        elif reseeded and computed[name].size and _nans(computed[name]).all():
+            reasons[name] = "on seeded inputs the oracle gives only NaN"
+    labels: list[Label] = [*sample.labels, oracle.label]
+    with suppress(NnconvError):
+        if reseeded and not _differing(oracle.run({**inputs, **reseeded}), computed):
+            labels.append("unvarying")
+    known = {name: computed[name] for name in missing if name not in reasons}
+    expected = {**known, **sample.expected}
+    return _without(replace(sample, inputs=inputs, expected=expected, labels=(*labels,)), reasons)
+
+
+def _without(sample: Sample, reasons: Mapping[str, str]) -> Sample:
+    """The sample, saying why these outputs are not compared. If none is, that is an error."""
+    if not reasons:
+        return sample
+    lines = [f"output {quoted(name)} was not compared: {why}" for name, why in reasons.items()]
+    if not sample.expected:
+        hint = "give it real data: put inputs.npz and expected.npz beside the model"
+        raise NnconvError(f"there are no expected outputs, and {lines[0]}", hint)
+    return replace(sample, labels=(*sample.labels, "not-compared"), remark="\n".join(lines))
+
+
+def _floats_changed(
+    arrays: Mapping[str, Array], change: Callable[[Array], Array]
+) -> dict[str, Array]:
+    return {name: np.asarray(change(x)) if is_inexact(x) else x for name, x in arrays.items()}
+
+
+def _differing(a: Mapping[str, Array], b: Mapping[str, Array]) -> set[str]:
+    return set(compare(a, b, EXACT).wrong_outputs)
+
+
+def _nans(values: Array) -> Array:
+    return np.isnan(values) if is_inexact(values) else np.array(False)

@@ -1,0 +1,1 @@
+"""Known failures and reference latencies, and the gate that holds a run to them."""

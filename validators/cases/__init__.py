@@ -1,0 +1,1 @@
+"""Finds fixtures, reads them as cases, and records new ones."""

@@ -1,0 +1,194 @@
+"""Data that lies beside a model: two .npz files, or ONNX's `test_data_set_N` folders."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+from zipfile import BadZipFile, ZipFile
+
+import msgspec
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from nnconv.converter.errors import InputError, located, quoted
+from nnconv.converter.frontends.document import Document, checked
+from nnconv.converter.frontends.formats import MODEL_NAMES, read_sources
+from nnconv.converter.frontends.onnx_model import loading
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.tolerance import Tolerance
+from nnconv.converter.source import Example, Model, Reading, Source, UnknownRankError
+from nnconv.validators.cases import data_files
+from nnconv.validators.cases.case import DataCase
+
+type _Bound = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+
+
+class _OnnxTolerance(msgspec.Struct):
+    """The defaults of ONNX's own test runner, which a `data.json` may change."""
+
+    atol: _Bound = 1e-7
+    rtol: _Bound = 1e-3
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance("ATOL", self.atol, self.rtol)
+
+
+def cases(source: Source, reading: Reading) -> list[DataCase]:
+    """One case for each set of data beside the source. With none, the source is its own case."""
+    model, folder = source.path, source.path.parent
+    if not data_files.may_have_data(folder):
+        return [DataCase.of(source)]
+    is_main = model.name in MODEL_NAMES
+    is_graph = not (is_main or data_files.is_model(model))
+    if is_graph and any(map(data_files.is_model, folder.iterdir())):
+        return [DataCase.of(source)]
+
+    examples, sets = {}, data_files.data_sets(folder)
+    if data_files.spelt_archives(folder) or not sets:
+        examples["inputs.npz"] = partial(_from_archives, source, reading)
+    has_onnx = any(file.suffix.lower() == ".onnx" for file in folder.iterdir())
+    if model.suffix.lower() == ".onnx" or not (examples or has_onnx):
+        examples |= {name: partial(_from_data_set, model, name, reading) for name in sets}
+    if is_graph or (not is_main and data_files.model_with_data(folder)):
+        examples = {key: partial(_if_it_fits, source, x) for key, x in examples.items()}
+    name = folder.resolve().name if is_main and data_files.has_data(folder) else source.name
+    return [
+        DataCase(
+            f"{name} {key}" if len(examples) > 1 else name,
+            partial(_build_for, source, example, reading),
+            example,
+        )
+        for key, example in examples.items()
+    ] or [DataCase.of(source)]
+
+
+def _build_for(source: Source, example: Callable[[], Example], reading: Reading) -> Model:
+    """An input that declares no shape takes that of its data."""
+    try:
+        return source.build()
+    except UnknownRankError:
+        shapes = {name: x.shape for name, x in example().inputs.items()} | {
+            **reading.settings.shapes
+        }
+        shaped = replace(reading, settings=replace(reading.settings, shapes=shapes))
+        return read_sources(source.path, shaped)[0].build()
+
+
+def _names(source: Source) -> tuple[set[str], set[str]]:
+    """Those of the inputs, and those of the outputs."""
+    try:
+        model = source.build()
+    except UnknownRankError:
+        graph = loading.parse_model(Document(source.path).data).graph
+        return {x.name for x in graph.input}, {x.name for x in graph.output}
+    if isinstance(model, Graph):
+        return {*model.inputs}, {*model.outputs}
+    return {x.name or "" for x in model.graph.inputs}, {x.name or "" for x in model.graph.outputs}
+
+
+def _if_it_fits(source: Source, example: Callable[[], Example]) -> Example:
+    """Data that may belong to something else is used if the source has its names, and no data."""
+    own = source.example()
+    if not (own.inputs or own.expected):
+        with suppress(_OtherModel):
+            found, (inputs, outputs) = example(), _names(source)
+            if found.inputs and found.inputs.keys() <= inputs and found.expected.keys() <= outputs:
+                return found
+    return own
+
+
+class _OtherModel(InputError):
+    """A data set was not made for this model."""
+
+
+def _from_archives(source: Source, reading: Reading) -> Example:
+    model = source.path
+    paths = data_files.archive_paths(model.parent)
+    given, expected = (
+        data_files.read_archive(reading.file_beside(model, path.name)) if path.exists() else {}
+        for path in paths
+    )
+    if expected and not paths[0].exists():
+        raise InputError(f"there is an {paths[1].name}, but no inputs.npz")
+    for path in [] if expected else data_files.archives(model.parent):
+        if path != paths[0] and (paths[0].exists() or _is_meant_for(source, path, reading)):
+            cause = f"{quoted(path.name)} gives no expected outputs, so it would be passed over"
+            hint = "inputs belong in inputs.npz and outputs in expected.npz, under their names"
+            raise InputError(cause if given else f"{quoted(path.name)} would be passed over", hint)
+    if not paths[0].exists():
+        return source.example()
+    return Example(given, expected, _tolerance(model, reading))
+
+
+def _is_meant_for(source: Source, archive: Path, reading: Reading) -> bool:
+    """An archive of another name may be anything, such as the weights that were exported."""
+    names = set.union(*_names(source))  # building also finds the files that hold weights
+    if archive in reading.files:
+        return False
+    with suppress(OSError, BadZipFile), ZipFile(archive) as content:
+        if any(member.removesuffix(".npy") in names for member in content.namelist()):
+            return True
+    return data_files.is_named_like_data(archive)
+
+
+def _tolerance(model: Path, reading: Reading) -> Tolerance | None:
+    """From `data.json`, unless that is about something else."""
+    for path in data_files.matching(model.parent, r"data\.json"):
+        with located(path.name):
+            content = Document(reading.file_beside(model, path.name)).json
+            if isinstance(content, dict):
+                content = {key.lower(): value for key, value in content.items()}
+                if {"atol", "rtol"} & content.keys():
+                    return checked(content, _OnnxTolerance).tolerance
+    return None
+
+
+def _from_data_set(model: Path, data_set: str, reading: Reading) -> Example:
+    if model.suffix.lower() != ".onnx":
+        raise _OtherModel(f"{data_set} is for an ONNX model", "use inputs.npz and expected.npz")
+    graph = loading.parse_model(Document(model).data).graph
+    constants = {tensor.name for tensor in graph.initializer}
+    inputs = sorted(graph.input, key=lambda x: x.name in constants)
+    for stray in data_files.matching(
+        model.parent / data_set, r"(?!(in|out)put_\d+\.pb$).*\.(pb|np[yz])"
+    ):
+        hint = "name the files input_0.pb, output_0.pb and so on"
+        raise InputError(f"{data_set}/{stray.name} would be passed over", hint)
+    given = _tensors(model, data_set, "input", inputs, reading)
+    expected = _tensors(model, data_set, "output", graph.output, reading)
+    if missing := [x.name for x in inputs if x.name not in constants and x.name not in given]:
+        raise _OtherModel(f"{data_set} has no file for the input {quoted(missing[0])}")
+    return Example(given, expected, _tolerance(model, reading) or _OnnxTolerance().tolerance)
+
+
+def _tensors(
+    model: Path, data_set: str, kind: str, values: Sequence[onnx.ValueInfoProto], reading: Reading
+) -> dict[str, Array]:
+    """Each file goes to the value that it names or, failing that, to the one at its number."""
+    arrays = {}
+    for index, file in data_files.numbered(model.parent / data_set, rf"{kind}_(\d+)\.pb").items():
+        name = f"{data_set}/{file}"
+        with located(name):
+            if index >= len(values):
+                raise _OtherModel(f"the model has only {len(values)} {kind}s")
+            if not values[index].type.HasField("tensor_type"):
+                raise InputError("only tensors can be compared, not sequences, maps or optionals")
+            tensor = loading.load_tensor(reading.file_beside(model, name), reading)
+        value = next((x for x in values if x.name == tensor.name), values[index])
+        arrays[value.name] = _as_declared(tensor.numpy(), value.type.tensor_type.elem_type)
+    return arrays
+
+
+def _as_declared(array: Array, declared: int) -> Array:
+    if array.dtype.kind in "SO":
+        texts = [text.decode(errors="replace") for text in array.ravel().tolist()]
+        return np.array(texts, object).reshape(array.shape)
+    # Test data from before NumPy could hold bfloat16 stores its bits.
+    if declared == ir.DataType.BFLOAT16 and array.dtype == np.uint16:
+        return array.view(ir.DataType.BFLOAT16.numpy())
+    return array

@@ -1,0 +1,42 @@
+"""Finds the fewest steps that show a fault.
+
+Each probe runs some steps on the device, as a model of their own, and the rest on the reference.
+No value inside those steps becomes an output, so the runtime fuses them as it did before.
+"""
+
+from collections.abc import Callable, Sequence
+
+from nnconv.validators.models.tracing import Trace
+
+type Probe = Callable[[Sequence[int]], bool | None]
+"""Whether these steps show the fault. None if they fail in another way, which proves nothing."""
+
+_MOST_DROPPED_ONE_BY_ONE = 32
+
+
+def first_true[T](candidates: Sequence[T], test: Callable[[T], bool | None]) -> T:
+    """Bisect. The last candidate is known to be true; one that gives None is passed over."""
+    left = list(candidates)
+    while len(left) > 1:
+        middle = (len(left) - 1) // 2
+        verdict = test(left[middle])
+        if verdict is None:
+            del left[middle]
+        else:
+            left = left[: middle + 1] if verdict else left[middle + 1 :]
+    return left[0]
+
+
+def fewest_steps(subject: Trace, shows: Probe) -> list[int]:
+    """Given that all the steps together show it."""
+    last = first_true(range(len(subject.steps)), lambda step: shows(range(step + 1)))
+    ancestry = subject.ancestry(last)
+    sizes = (2**power for power in range((len(ancestry) - 1).bit_length() + 1))
+    endings = (ancestry[-size:] for size in sizes)
+    chosen = next((steps for steps in endings if shows(steps)), [*range(last + 1)])
+    if len(chosen) <= _MOST_DROPPED_ONE_BY_ONE:
+        for step in [*chosen]:
+            fewer = [other for other in chosen if other != step]
+            if fewer and shows(fewer):
+                chosen = fewer
+    return chosen

@@ -1,0 +1,164 @@
+"""Converts models here and runs them in a worker, so that a crash is one more observation."""
+
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import onnx
+import onnx_ir as ir
+
+from nnconv.converter.emit.saving import loadable
+from nnconv.converter.errors import NnconvError, UnsupportedError
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.passes.framework import Pass
+from nnconv.converter.pipeline import convert_graph
+from nnconv.converter.source import Model
+from nnconv.converter.target import Target
+from nnconv.plugins.backend import DeviceInfo
+from nnconv.plugins.devices import open_device, target_for
+from nnconv.plugins.discovery import Plugins, load_plugins
+from nnconv.validators.accuracy.simulation import SIMULATIONS
+from nnconv.validators.models.onnx_reference import evaluate_onnx
+from nnconv.validators.options import RunOptions
+from nnconv.validators.results import Status
+from nnconv.validators.runner.case_runner import error_text
+from nnconv.validators.runner.processes import can_fork
+from nnconv.validators.runner.workers import (
+    START_SECONDS,
+    Handler,
+    Worker,
+    WorkerCrashed,
+    WorkerTimedOut,
+)
+from nnconv.validators.tuning.file import read_choices, tuning_path
+from nnconv.validators.tuning.tuner import was_tuned
+
+type Values = Mapping[str, Array]
+
+ONNX_REFERENCE = "ONNX's reference implementation"
+_ORT_CPU = "ort:cpu"
+
+
+class Failure(NamedTuple):
+    status: Status
+    message: str
+
+
+class ExperimentRunner:
+    """One device, and the witnesses that its results are held against."""
+
+    def __init__(self, device: str, plugins: Plugins, options: RunOptions, verbose: bool) -> None:
+        self.settings = settings = options.settings
+        self._timeout = options.timeout
+        self._start = partial(Worker, partial(_make_handler, settings.plugins), verbose=verbose)
+        self._worker: Worker | None = None
+        self._opened: dict[str, DeviceInfo] = {}
+        self.simulation = SIMULATIONS.get(device)
+        try:
+            self.info = self.simulation.info if self.simulation else self._open(device)
+        except BaseException:
+            self.close()
+            raise
+        name = self.info.name
+        self.target = Target(name) if self.simulation else target_for(name, plugins.backends)
+        choices = read_choices(tuning_path()).get(name, {}) if settings.optimize else {}
+        self._tuned = {site: choice.form for site, choice in choices.items()}
+        self.last_was_tuned = False
+        """Whether the tuning file changed the model that was converted last."""
+        self.witnesses = [ONNX_REFERENCE] if name == _ORT_CPU else [_ORT_CPU, ONNX_REFERENCE]
+        """Other implementations of ONNX, the quickest first."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._worker is not None:
+            self._worker.stop()
+        self._worker, self._opened = None, {}
+
+    def convert(self, model: Model, passes: Sequence[Pass] | None = None) -> ir.Model:
+        conversion = convert_graph(
+            model, self.target, self.settings, tuned=self._tuned, passes=passes
+        )
+        self.last_was_tuned = was_tuned(conversion)
+        return conversion.model
+
+    def on_device(self, model: Model, inputs: Values, *, optimize: bool = True) -> Values | Failure:
+        """What `validate` does. `optimize` is the runtime's own graph optimisation."""
+        if self.simulation is None:
+            return observed(lambda: self.run(self.info.name, self.convert(model), inputs, optimize))
+        if not isinstance(model, Graph):
+            return Failure("unsupported", f"{self.info.name} simulates WebNN operators only")
+        return observed(partial(self.simulation.run, model, inputs))
+
+    def run(self, where: str, model: ir.Model, inputs: Values, optimize: bool = False) -> Values:
+        """Run an ONNX model as it is, on the device or on a witness."""
+        if where != ONNX_REFERENCE:
+            self._open(where)
+        with loadable(model) as stored:
+            outputs: Values = self._ask(_Run(where, stored, inputs, optimize), self._timeout)
+        return outputs
+
+    def _open(self, device: str) -> DeviceInfo:
+        if device not in self._opened:
+            self._opened[device] = self._ask(device, START_SECONDS)
+        return self._opened[device]
+
+    def _ask(self, request: object, seconds: float) -> Any:
+        worker = self._worker = self._worker or self._start(fork=can_fork())
+        worker.send(request, seconds)
+        try:
+            return worker.answer()
+        except WorkerCrashed, WorkerTimedOut:
+            self._worker, self._opened = None, {}
+            raise
+
+
+def observed(experiment: Callable[[], Values]) -> Values | Failure:
+    """An experiment's outputs, or how it went wrong."""
+    try:
+        return experiment()
+    except WorkerCrashed as error:
+        return Failure("crash", str(error))
+    except WorkerTimedOut as error:
+        return Failure("timeout", str(error))
+    except UnsupportedError as error:
+        return Failure("unsupported", str(error))
+    except Exception as error:  # a fault in a pass or a plugin is what we are looking for
+        return Failure("error", error_text(error))
+
+
+class _Run(NamedTuple):
+    where: str
+    model: bytes | Path
+    inputs: Values
+    optimize: bool
+
+
+def _make_handler(plugin_files: Sequence[Path]) -> Handler:
+    """The worker's side. A request is a `_Run`, or the name of a device to open."""
+    device = cache(partial(open_device, backends=load_plugins(plugin_files).backends))
+
+    def answer(request: _Run | str) -> Iterator[object]:
+        try:
+            if isinstance(request, str):
+                yield device(request).info
+            elif request.where == ONNX_REFERENCE:
+                stored = request.model
+                proto = onnx.load(stored if isinstance(stored, Path) else io.BytesIO(stored))
+                yield evaluate_onnx(ir.serde.deserialize_model(proto), request.inputs)
+            else:
+                session = device(request.where).load(request.model, optimize=request.optimize)
+                yield session.run(request.inputs)
+        except NnconvError:
+            raise
+        except Exception as error:
+            raise NnconvError(error_text(error)) from error
+
+    return answer

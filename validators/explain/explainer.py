@@ -1,0 +1,171 @@
+"""Takes one failing case to its operator, its cause and a small fixture that shows it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nnconv.converter.errors import NnconvError, PluginError, UnsupportedError
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.source import Example, Model
+from nnconv.validators.accuracy.sample import Sample
+from nnconv.validators.accuracy.sample_data import complete, with_static_shapes
+from nnconv.validators.cases.case import DataCase
+from nnconv.validators.cases.recording import as_example
+from nnconv.validators.explain.bisection import fewest_steps
+from nnconv.validators.explain.causes import Diagnosis, Diagnostician
+from nnconv.validators.explain.experiment import Experiment
+from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure, Values
+from nnconv.validators.explain.findings import Explanation
+from nnconv.validators.models.tracing import GraphTrace, OnnxTrace, Trace
+from nnconv.validators.results import LABELS
+
+
+class Reproducer(NamedTuple):
+    """A model that fails on the device, with its inputs and the reference's outputs."""
+
+    model: Model
+    example: Example
+
+
+def explain_case(case: DataCase, lab: ExperimentRunner) -> tuple[Explanation, Reproducer | None]:
+    explainer = _Explainer(case, lab)
+    reproducer = explainer.run()
+    return explainer.explanation, reproducer
+
+
+class _Explainer:
+    def __init__(self, case: DataCase, lab: ExperimentRunner) -> None:
+        self._lab = lab
+        example = case.example()
+        if case.accelerator_tolerance and lab.info.processor != "cpu":
+            example = replace(example, tolerance=case.accelerator_tolerance)
+        self._source = case.build()
+        sample = complete(self._source, example, lab.settings)
+
+        def build() -> Model:
+            # Converting an ONNX model changes it.
+            model = self._source if isinstance(self._source, Graph) else case.build()
+            return with_static_shapes(model, sample.inputs) if lab.target.static_shapes else model
+
+        in_float16 = lab.info.precision == "float16"
+        self._whole = Experiment(
+            sample, build, sample.inputs, sample.expected, in_float16=in_float16
+        )
+        self.explanation = Explanation(
+            case=case.name, device=lab.info.name, device_kind=lab.info.kind, status="pass"
+        )
+
+    def run(self) -> Reproducer | None:
+        found, sample = self.explanation, self._whole.sample
+        outcome = self._lab.on_device(self._whole.build(), sample.inputs)
+        if self._lab.last_was_tuned:
+            found.evidence.append(LABELS["tuned"])
+        found.evidence += (sample.remark or "").splitlines()
+        symptom = self._whole.verdict(outcome)
+        if symptom is None:
+            assert not isinstance(outcome, Failure)
+            if sample.judge(outcome, self._whole.in_float16).in_float16:
+                found.status = "pass-fp16"
+            return None
+        found.status, found.message = symptom
+        if symptom.status == "error":
+            # What a lowering refuses, such as a size that needs --shape, is bad input.
+            with suppress(PluginError, UnsupportedError):
+                self._lab.convert(self._whole.build(), passes=[])
+
+        subject = self._subject()
+        if subject is not None and (diagnosis := self._check_fixture(subject, outcome)):
+            found.cause, found.summary, found.culprit = diagnosis
+            return self._whole_case()
+        part = subject and self._locate(subject, symptom)
+        diagnostician = Diagnostician(self._lab, part or self._whole, symptom)
+        found.cause, found.summary, found.culprit = diagnostician.diagnose()
+        found.evidence += diagnostician.evidence
+        return (part and self._small_case(part, symptom)) or self._whole_case()
+
+    def _subject(self) -> Trace | None:
+        """For an ONNX source, the reference is the first witness that passes the case."""
+        inputs = self._whole.inputs
+        if isinstance(self._source, Graph):
+            return GraphTrace(self._source, inputs)
+        subject = None
+        for witness in self._lab.witnesses:
+            try:
+                subject = OnnxTrace(self._source, inputs, partial(self._lab.run, witness))
+            except NnconvError:
+                self.explanation.evidence.append(f"{witness} cannot run the source")
+                continue
+            if not self._whole.verdict(subject.finish((), {})):
+                self.explanation.evidence.append(f"{witness} stands in for the reference")
+                break
+        return subject
+
+    def _check_fixture(self, subject: Trace, outcome: Values | Failure) -> Diagnosis | None:
+        """If the reference fails the case too, the device is held to the reference from here on."""
+        whole, true = self._whole, subject.finish((), {})
+        if not (failure := whole.verdict(true)):
+            return None
+        self.explanation.evidence.append(f"the reference fails it too: {failure.message}")
+        if (step := _first_overflow(subject)) is not None:
+            place = self.explanation.operator = subject.steps[step].place
+            return Diagnosis("float16", f"{place} overflows float16, the graph's own type")
+        expected = {name: true[name] for name in whole.sample.expected}
+        self._whole = replace(whole, sample=replace(whole.sample, expected=expected))
+        if self._whole.verdict(outcome):
+            return None
+        self._whole = whole
+        summary = "the device agrees with the reference, and the expected values with neither"
+        return Diagnosis("fixture", summary)
+
+    def _locate(self, subject: Trace, symptom: Failure) -> Experiment | None:
+        @cache
+        def shows(dynamic: bool, steps: tuple[int, ...]) -> bool | None:
+            if not subject.can_cut(steps):
+                return None
+            part = self._whole.on_part(subject, steps, dynamic)
+            failure = part.verdict(self._lab.on_device(part.build(), part.inputs))
+            return failure is not None and (failure.status == symptom.status or None)
+
+        # A fault may lie in how named dimensions are handled, and go when they are pinned.
+        everything = tuple(range(len(subject.steps)))
+        dynamic = next(
+            (kept for kept in (False, True) if everything and shows(kept, everything)), None
+        )
+        if dynamic is None:
+            self.explanation.evidence.append("it shows only in the whole model, so it has no place")
+            return None
+        steps = fewest_steps(subject, lambda steps: shows(dynamic, tuple(steps)))
+        self.explanation.involved = [subject.steps[step].place for step in steps]
+        self.explanation.operator = self.explanation.involved[-1]
+        return self._whole.on_part(subject, steps, dynamic)
+
+    def _small_case(self, part: Experiment, symptom: Failure) -> Reproducer | None:
+        """The part as a case of its own, at the widest tolerance at which it still fails."""
+        model, given = part.build(), part.sample.tolerance
+        outcome = self._lab.on_device(part.build(), part.inputs)
+        by_magnitude = Sample(model, part.inputs, part.expected, None, ("seeded",))
+        samples = [by_magnitude]
+        if isinstance(model, Graph):  # an ONNX model's folder has no place for a tolerance
+            samples += [replace(by_magnitude, tolerance=rule, labels=()) for rule in (given, None)]
+        for sample in samples:
+            failure = replace(part, sample=sample, finish=dict).verdict(outcome)
+            if failure and failure.status == symptom.status:
+                return Reproducer(model, as_example(sample))
+        return None
+
+    def _whole_case(self) -> Reproducer:
+        return Reproducer(self._source, as_example(self._whole.sample))
+
+
+def _first_overflow(subject: Trace) -> int | None:
+    def is_infinite(name: str) -> bool:
+        value = subject.truth.get(name)
+        return value is not None and value.dtype == np.float16 and bool(np.isinf(value).any())
+
+    for i, step in enumerate(subject.steps):
+        if any(map(is_infinite, step.outputs)) and not any(map(is_infinite, step.inputs)):
+            return i
+    return None

@@ -1,0 +1,197 @@
+"""Runs one case on one device, in this process."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from dataclasses import replace
+from functools import partial
+
+from nnconv.converter.errors import InputError, NnconvError, UnsupportedError
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.graph import Graph
+from nnconv.converter.source import Model
+from nnconv.plugins.backend import Session
+from nnconv.validators import latency
+from nnconv.validators.accuracy.sample import Sample
+from nnconv.validators.accuracy.sample_data import complete, complete_inputs, refuse_stray_inputs
+from nnconv.validators.accuracy.simulation import float16_trouble
+from nnconv.validators.cases.case import Case, CaseFailed, CaseSkipped, DataCase, Run, ScriptCase
+from nnconv.validators.options import RunOptions
+from nnconv.validators.results import LiteralModel, Result
+from nnconv.validators.runner.device_under_test import DeviceUnderTest
+
+
+def run_case(case: Case, engine: DeviceUnderTest, options: RunOptions, result: Result) -> None:
+    """Fill in `result`. Whatever goes wrong becomes its status."""
+    with _recording_errors(result):
+        if isinstance(case, DataCase):
+            _run_data(case, engine, options, result)
+        elif isinstance(case, ScriptCase):
+            _Script(engine, options, result).run(case)
+        else:
+            raise CaseSkipped(case.reason)
+
+
+@contextmanager
+def _recording_errors(result: Result) -> Iterator[None]:
+    try:
+        yield
+    except CaseSkipped as reason:
+        result.status, result.message = "skipped", str(reason)
+    except CaseFailed as failure:
+        result.status, result.message = "fail", str(failure)
+    except UnsupportedError as error:
+        result.status, result.message = "unsupported", str(error)
+    except Exception as error:
+        result.status, result.message = "error", error_text(error)
+        result.bad_input = isinstance(error, InputError)
+
+
+def error_text(error: Exception) -> str:
+    if isinstance(error, NnconvError):
+        return str(error)
+    logging.getLogger(__name__).debug("an unexpected error", exc_info=error)
+    return f"{type(error).__name__}: {error}".strip()
+
+
+def _run_data(case: DataCase, engine: DeviceUnderTest, options: RunOptions, result: Result) -> None:
+    model, example = case.build(), case.example()
+    result.operators = _operators(model)
+    if options.compile_only:
+        refuse_stray_inputs(model, example.inputs, options.settings)
+        with engine.load(model, complete_inputs(model, example.inputs)) as loaded:
+            result.status, result.compile_ms = "compiled", loaded.compile_ms
+        result.labels += loaded.labels
+        return
+
+    if case.accelerator_tolerance and engine.info.processor != "cpu":
+        example = replace(example, tolerance=case.accelerator_tolerance)
+    sample = complete(model, example, options.settings)
+    result.labels += sample.labels
+    with engine.load(model, sample.inputs) as loaded:
+        session, result.compile_ms = loaded.session, loaded.compile_ms
+        assert session is not None
+        result.labels += loaded.labels
+        got, first_run_ms = latency.timed(partial(session.run, sample.inputs))
+        _judge(sample, got, engine, result)
+        del got  # a large output should not stay beside those of the warm runs
+        if engine.info.kind != "simulation":
+            result.first_run_ms = first_run_ms
+            if options.bench_seconds is None:
+                _time_warm_runs(session, sample.inputs, options, result)
+            elif result.status != "fail":
+                _time_beside_literal(case, session, sample, engine, options, result)
+
+
+def _judge(
+    sample: Sample, got: Mapping[str, Array], engine: DeviceUnderTest, result: Result
+) -> None:
+    in_float16 = engine.info.precision == "float16"
+    verdict = sample.judge(got, in_float16)
+    problem, result.worst, result.wrong_outputs = verdict.comparison
+    result.rule = verdict.rule
+    result.status = "fail" if problem else "pass-fp16" if verdict.in_float16 else "pass"
+    if verdict.magnified:
+        result.labels += ("magnified",)
+    simulated = problem and in_float16 and engine.info.kind == "simulation"
+    trouble = float16_trouble(sample.model, sample.inputs) if simulated else None
+    result.message = "\n".join(filter(None, [problem, trouble, sample.remark])) or None
+
+
+def _time_warm_runs(
+    session: Session, inputs: Mapping[str, Array], options: RunOptions, result: Result
+) -> None:
+    if options.runs is None:
+        call = session.timed_call(inputs)
+        result.latency_ms = latency.measure(call, latency.DEFAULT_RUNS, latency.DEFAULT_SECONDS)
+    elif options.runs:
+        result.latency_ms = latency.measure(session.timed_call(inputs), options.runs)
+
+
+def _time_beside_literal(
+    case: DataCase,
+    session: Session,
+    sample: Sample,
+    engine: DeviceUnderTest,
+    options: RunOptions,
+    result: Result,
+) -> None:
+    assert options.bench_seconds
+    calls, literal = [session.timed_call(sample.inputs)], copy(result)
+    with ExitStack() as stack:
+        if options.settings.optimize:
+            with _recording_errors(literal):
+                other = stack.enter_context(engine.load(case.build(), sample.inputs, literal=True))
+                assert other.session is not None
+                _judge(sample, other.session.run(sample.inputs), engine, literal)
+                if literal.status != "fail":
+                    calls.append(other.session.timed_call(sample.inputs))
+        result.latency_ms, *others = latency.measure_in_turn(calls, options.bench_seconds)
+    if options.settings.optimize:
+        result.literal = LiteralModel(literal.status, literal.message, next(iter(others), None))
+
+
+def _operators(model: Model) -> tuple[str, ...]:
+    if isinstance(model, Graph):
+        return tuple(dict.fromkeys(node.operator.name for node in model.nodes))
+    return tuple(dict.fromkeys(node.op_type for node in model.graph))
+
+
+class _OnlyCompiled(NnconvError):
+    """Ends a script at the point where it needs results."""
+
+
+class _Script:
+    """Lends a device to a script, and keeps what the device raised, which a script may swallow."""
+
+    def __init__(self, engine: DeviceUnderTest, options: RunOptions, result: Result) -> None:
+        self._engine = engine
+        self._options = options
+        self._result = result
+        self._loaded = ExitStack()
+        self._device_error: Exception | None = None
+        self._has_compiled = self._has_run = False
+
+    def run(self, case: ScriptCase) -> None:
+        try:
+            with self._loaded:
+                case.run(self._load)
+        except Exception:
+            if self._device_error is None:
+                raise
+        if self._device_error and not isinstance(self._device_error, _OnlyCompiled):
+            raise self._device_error
+        only_compiled = self._has_compiled and "compile-only" in self._result.labels
+        self._result.status = "compiled" if only_compiled else "pass"
+        if not (only_compiled or self._has_run):
+            self._result.labels += ("no-device",)
+
+    def _load(self, graph: Graph) -> Run:
+        result = self._result
+        result.operators = tuple(dict.fromkeys((*result.operators, *_operators(graph))))
+        with self._keeping_errors():
+            loaded = self._loaded.enter_context(self._engine.load(graph, {}))
+        self._has_compiled, result.compile_ms = True, loaded.compile_ms
+        if "tuned" in loaded.labels and "tuned" not in result.labels:
+            result.labels += ("tuned",)
+        return partial(self._run, loaded.session)
+
+    def _run(self, session: Session | None, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        with self._keeping_errors():
+            if session is None:
+                raise _OnlyCompiled("nothing runs under --compile-only")
+            is_first, self._has_run = not self._has_run, True
+            outputs, elapsed = latency.timed(partial(session.run, inputs))
+            if is_first and self._engine.info.kind != "simulation":
+                self._result.first_run_ms = elapsed
+                _time_warm_runs(session, inputs, self._options, self._result)
+            return outputs
+
+    @contextmanager
+    def _keeping_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._device_error = self._device_error or error
+            raise

@@ -1,0 +1,111 @@
+"""Takes a source model to something that runs: through ONNX to a device, or in a simulation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+
+from nnconv.converter.emit.saving import loadable
+from nnconv.converter.errors import InputError
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.pipeline import Conversion, convert_graph
+from nnconv.converter.source import Model
+from nnconv.plugins.backend import Backend, DeviceInfo, Session
+from nnconv.plugins.devices import open_device, target_for
+from nnconv.validators.accuracy.sample_data import with_static_shapes
+from nnconv.validators.accuracy.simulation import SIMULATIONS, Simulation
+from nnconv.validators.latency import timed
+from nnconv.validators.options import RunOptions
+from nnconv.validators.results import Label
+from nnconv.validators.tuning.tuner import Tuner, was_tuned
+
+
+@dataclass(frozen=True)
+class Loaded:
+    session: Session | None
+    """None if the model was only compiled."""
+    compile_ms: float | None = None
+    labels: tuple[Label, ...] = ()
+
+
+def conversion_labels(conversion: Conversion) -> tuple[Label, ...]:
+    """What a result has to say about the model that was tested."""
+    inputs = conversion.model.graph.inputs
+    applies: dict[Label, bool] = {
+        "constant": not any(x.uses() or x.is_graph_output() for x in inputs),
+        "tuned": was_tuned(conversion),
+    }
+    return tuple(label for label in applies if applies[label])
+
+
+class DeviceUnderTest(ABC):
+    info: DeviceInfo
+
+    @abstractmethod
+    def load(
+        self, model: Model, inputs: Mapping[str, Array], *, literal: bool = False
+    ) -> AbstractContextManager[Loaded]:
+        """`inputs` give the sizes, where shapes must be static. `literal` skips optimisation."""
+
+
+def open_under_test(
+    name: str, backends: Mapping[str, Backend], options: RunOptions
+) -> DeviceUnderTest:
+    if name not in SIMULATIONS:
+        return _BackendDevice(name, backends, options)
+    if options.compile_only:
+        raise InputError(f"{name} is a simulation, and has no compiler", "leave out --compile-only")
+    return _SimulatedDevice(SIMULATIONS[name])
+
+
+class _BackendDevice(DeviceUnderTest):
+    def __init__(self, name: str, backends: Mapping[str, Backend], options: RunOptions) -> None:
+        self._options = options
+        self._device = open_device(
+            name,
+            backends,
+            threads=options.threads,
+            compile_only=options.compile_only,
+            platform=options.platform,
+        )
+        self.info = self._device.info
+        self._target = target_for(self.info.name, backends)
+        self._tuner = Tuner(self._target, options.settings, lambda: self._device)
+
+    @contextmanager
+    def load(
+        self, model: Model, inputs: Mapping[str, Array], *, literal: bool = False
+    ) -> Iterator[Loaded]:
+        if self._target.static_shapes:
+            model = with_static_shapes(model, inputs)
+        if literal:
+            settings = replace(self._options.settings, optimize=False)
+            conversion = convert_graph(model, self._target, settings)
+        else:
+            conversion = self._tuner.convert(model, lambda: inputs)
+        with loadable(conversion.model) as stored:
+            if self._options.compile_only:
+                session, (_, elapsed) = None, timed(lambda: self._device.compile(stored, None))
+            else:
+                session, elapsed = timed(lambda: self._device.load(stored))
+            yield Loaded(session, elapsed, conversion_labels(conversion))
+
+
+@dataclass
+class _SimulatedSession(Session):
+    simulation: Simulation
+    model: Model
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return self.simulation.run(self.model, inputs)
+
+
+class _SimulatedDevice(DeviceUnderTest):
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
+        self.info = simulation.info
+
+    def load(
+        self, model: Model, inputs: Mapping[str, Array], *, literal: bool = False
+    ) -> AbstractContextManager[Loaded]:
+        return nullcontext(Loaded(_SimulatedSession(self._simulation, model)))
