@@ -1,50 +1,23 @@
 """Files as Python's Keras writes them. test_golden.py has those that tfjs writes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.reference import evaluate
 from nnconv.plugins.discovery import load_plugins
-from tests.tfjs.models import assert_close, build, floats, run, to_onnx, write_topology
+from tests.tfjs.keras_files import functional, layer, save_model, sequential, tensor
+from tests.tfjs.models import assert_close, build, floats, run, to_onnx
 
 KERNEL, BIAS, X = floats(3, 3), floats(3), floats(2, 3)
 DENSE = {"dense/kernel": KERNEL, "dense/bias": BIAS}
 
 
-def layer(kind, name, *calls, **config):
-    return {
-        "class_name": kind,
-        "name": name,
-        "config": {"name": name, **config},
-        "inbound_nodes": calls,
-    }
-
-
-def functional(name, layers, inputs, outputs, *calls):
-    return layer(
-        "Functional", name, *calls, layers=layers, input_layers=inputs, output_layers=outputs
-    )
-
-
-def sequential(shape, *layers):
-    return layer(
-        "Sequential", "model", layers=[layer("InputLayer", "x", batch_shape=shape), *layers]
-    )
-
-
-def tensor(name, call=0):
-    return {"class_name": "__keras_tensor__", "config": {"keras_history": [name, call, 0]}}
-
-
 @pytest.fixture
 def save(tmp_path):
-    def saved(model, weights=None, version="2.15.0"):
-        return write_topology(
-            tmp_path, {"keras_version": version, "model_config": model}, weights or {}
-        )
-
-    return saved
+    return partial(save_model, tmp_path)
 
 
 @pytest.fixture
