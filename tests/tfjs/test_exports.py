@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nnconv.converter.reference import evaluate
+from nnconv.converter.graph.reference import evaluate
 from tests.tfjs.models import assert_close, build, run, to_onnx
 
 EXPORTS = sorted(Path(__file__).with_name("exports").iterdir())

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError
+from nnconv.converter.graph.reference import evaluate
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.reference import evaluate
-from nnconv.converter.saving import loadable
 from nnconv.converter.settings import Settings
 from nnconv.plugins.devices import open_device, target_for
 from tests.tfjs.keras_files import functional, layer, save_model, sequential, tensor
