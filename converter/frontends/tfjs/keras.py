@@ -153,9 +153,9 @@ class Layer:
         """A layer or a cell that this one wraps. It is called with nothing but its inputs."""
         kind, config = config_of(entry)
         name = str(config.get("name", ""))
-        scopes = {"hints": [*self.hints, *hints, name], "wrapped": [*self.wrapped, name]}
-        called: dict[str, Any] = {"arguments": {}, "mask": None, "masks": {}, "read": set()}
-        return replace(self, kind=kind, config=config, **scopes | called)
+        uncalled = replace(self, arguments={}, mask=None, masks={}, read=set())
+        scopes, wrapped = [*self.hints, *hints, name], [*self.wrapped, name]
+        return replace(uncalled, kind=kind, config=config, hints=scopes, wrapped=wrapped)
 
     def refuse_unread(self) -> None:
         """A setting that nothing has read might change what the layer computes."""

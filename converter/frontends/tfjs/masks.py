@@ -87,8 +87,8 @@ class KerasMasks:
         return x.call.needs()
 
     def given(self, call: Call, arguments: Mapping[str, Any]) -> Given:
-        tensors: dict[int | str, Any] = {**dict(enumerate(call.inputs)), **call.arguments}
-        own = {key: x for key, x in tensors.items() if isinstance(x, Tensor) and x in self.of}
+        tensors: list[tuple[int | str, Any]] = [*enumerate(call.inputs), *call.arguments.items()]
+        own = {key: x for key, x in tensors if isinstance(x, Tensor) and x in self.of}
         masks = {key: self.of[x] for key, x in own.items()}
         if call.kind == "MultiHeadAttention" and self.framework.keras >= (3, 7):
             for x in own.values():  # it takes the masks off its inputs, for later layers too

@@ -23,7 +23,7 @@ class Activation(NamedTuple):
 def activation_of(layer: Layer, key: str, default: str) -> Activation:
     setting, package = layer.get(key, default), ""
     if isinstance(setting, dict) and isinstance(setting["config"], str):  # a serialised function
-        setting, package = setting["config"], package_of(setting)
+        package, setting = package_of(setting), setting["config"]
     elif isinstance(setting, dict):
         inner = layer.inner(setting)
         layer.framework.tfjs_fails_if(inner.kind == "PReLU")

@@ -114,8 +114,10 @@ def position_embedding(b: Builder, layer: Layer, x: Operand) -> Operand:
 
 
 LAYERS: Table = {
-    **dict.fromkeys(("AdditiveAttention", "Attention"), single_head),
-    **dict.fromkeys(("GroupedQueryAttention", "MultiHeadAttention"), multi_head),
+    "AdditiveAttention": single_head,
+    "Attention": single_head,
     "EinsumDense": einsum_dense,
+    "GroupedQueryAttention": multi_head,
+    "MultiHeadAttention": multi_head,
     "PositionEmbedding": position_embedding,
 }
