@@ -3,20 +3,23 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import onnx_ir as ir
 
 from nnconv.converter.emit.declared_shapes import only_inferred_shapes
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.lowering import lower
 from nnconv.converter.emit.settled_sizes import has_disputed_sizes, settle_outputs
-from nnconv.converter.errors import InputError, UnsupportedError, quoted
+from nnconv.converter.errors import InputError, UnsupportedError, blamed_on, quoted
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.passes.fitting.driver import place_of
 from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET, OpsetTooOld
-from nnconv.converter.passes.framework import Context, Pass
+from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, Context, Pass, Stage
 from nnconv.converter.passes.opset import downgrade, nearest_to, working_opset
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
-from nnconv.converter.passes.schedule import OPTIMIZATIONS
+from nnconv.converter.passes.policy import FAST_MATH, STRICT, Policy
+from nnconv.converter.passes.schedule import PASSES
 from nnconv.converter.settings import DEFAULT_OPSET, Settings
 from nnconv.converter.source import Model
 from nnconv.converter.target import Target
@@ -33,9 +36,26 @@ class Conversion:
     choices: Mapping[str, tuple[str, Sequence[str]]]
 
 
-def passes_for(target: Target, settings: Settings) -> list[Pass]:
-    optimizations = OPTIMIZATIONS if settings.optimize else ()
-    return [*optimizations, *target.fitting, *downgrade(settings.opset)]
+def passes_for(
+    target: Target, settings: Settings, optimizations: Sequence[Pass] = PASSES
+) -> list[Pass]:
+    """The pipeline: the optimisations stage by stage, the target's fitting, then the opset."""
+    chosen = [*optimizations, *target.fast_forms] if settings.optimize else []
+    chosen.sort(key=lambda step: get_args(Stage).index(step.stage))
+    return [*map(_unless_too_old, chosen), *target.fitting, *downgrade(settings.opset)]
+
+
+def _unless_too_old(step: Pass) -> Pass:
+    def run(context: Context) -> int:
+        return step.run(context) if context.op.opset >= OLDEST_OPTIMIZED_OPSET else 0
+
+    return replace(step, run=run)
+
+
+def context_for(
+    op: Emitter, target: Target, may_change: Policy, tuned: Mapping[str, str] | None = None
+) -> Context:
+    return Context(op, may_change, target.name, target.static_shapes, target.forms, tuned or {})
 
 
 def convert_graph(
@@ -44,18 +64,19 @@ def convert_graph(
     settings: Settings,
     *,
     tuned: Mapping[str, str] | None = None,
+    optimizations: Sequence[Pass] = PASSES,
     passes: Sequence[Pass] | None = None,
 ) -> Conversion:
-    """Lower `source` and run the passes. An ONNX model is used up."""
-    chosen = passes_for(target, settings) if passes is None else passes
+    """Lower `source` and run the pipeline, or else just `passes`. An ONNX model is used up."""
+    chosen = passes_for(target, settings, optimizations) if passes is None else passes
     if isinstance(source, Graph):
         op = lower(source, working_opset(settings.opset), defaults=target.optional_inputs)
         strict = source.contract == "webnn" and not settings.fast_math
-        context = Context(op, target, strict, tuned or {})
+        context = context_for(op, target, STRICT if strict else FAST_MATH, tuned)
         if source.defaults and not target.optional_inputs:
             names = ", ".join(map(quoted, source.defaults))
             context.note(f"{target.name} has no optional inputs: start {names} at zeros")
-        return _run(chosen, context)
+        return run_passes(chosen, context)
     own = source.opset_imports.setdefault("", DEFAULT_OPSET)
     was_disputed = has_disputed_sizes(source)
     with only_inferred_shapes(source):
@@ -63,8 +84,8 @@ def convert_graph(
             upgrade(source, working_opset(settings.opset))
         # Before version 4, every initializer had to be an input too.
         source.ir_version = max(source.ir_version, 4)
-        context = Context(emitter_for(source), target, strict=False, tuned=tuned or {})
-        conversion = _run(chosen, context)
+        context = context_for(emitter_for(source), target, FAST_MATH, tuned)
+        conversion = run_passes(chosen, context)
     if was_disputed:
         settle_outputs(source)
     if settings.opset is not None or context.op.opset == own:
@@ -75,19 +96,30 @@ def convert_graph(
     return replace(conversion, model=model)
 
 
-def _run(passes: Sequence[Pass], context: Context) -> Conversion:
+def run_passes(passes: Sequence[Pass], context: Context) -> Conversion:
     changes = []
     with ExitStack() as stack:
         for step in passes:
-            context.op.forget_sizes()
             try:
-                count = step.run(context)
+                count = _apply(step, context)
             except OpsetTooOld as need:
                 _upgrade_for(need.node, context)
                 stack.enter_context(only_inferred_shapes(context.op.model))
-                count = step.run(context)
+                count = _apply(step, context)
             changes.append((step.name, count))
     return Conversion(context.op.model, changes, context.notes, context.choices)
+
+
+def _apply(step: Pass, context: Context) -> int:
+    context.op.forget_sizes()
+    context.op.anchor = None
+    try:
+        return step.run(context) if len(context.graph) >= step.fewest_nodes else 0
+    except OpsetTooOld, UnsupportedError:  # a refusal names its operator and the device
+        raise
+    except Exception:
+        with blamed_on(f"pass {quoted(step.name)}", "rewrite"):
+            raise
 
 
 def _upgrade_for(node: ir.Node, context: Context) -> None:
@@ -96,7 +128,7 @@ def _upgrade_for(node: ir.Node, context: Context) -> None:
         upgrade(model, OLDEST_REWRITTEN_OPSET)
     except InputError as error:
         raise UnsupportedError(
-            f"{place_of(node.name or '')}: {context.target.name} needs {node.op_type} rewritten, "
+            f"{place_of(node.name or '')}: {context.device} needs {node.op_type} rewritten, "
             f"at opset {OLDEST_REWRITTEN_OPSET}, but {error.cause}",
             "export the model at a newer opset",
         ) from None

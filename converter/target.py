@@ -22,3 +22,5 @@ class Target:
     """Whether every dimension has to be a number."""
     optional_inputs: bool = True
     """Whether an input that has a default can still be given. If not, it gets no default."""
+    fast_forms: Sequence[Pass] = ()
+    """Optimisations for this device alone. Each runs last in its stage."""

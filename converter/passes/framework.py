@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
 
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter, origin_of
+from nnconv.converter.errors import PluginError, quoted
 from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.target import Target
+from nnconv.converter.passes.policy import FAST_MATH, Policy
+
+OLDEST_OPTIMIZED_OPSET = 7
+"""Before this, operators broadcast by rules of their own."""
 
 
 @dataclass
@@ -16,9 +20,11 @@ class Context:
     """One model on its way through the passes."""
 
     op: Emitter
-    target: Target
-    strict: bool
-    """Whether results must stay within WPT's budgets: a WebNN graph without --fast-math."""
+    may_change: Policy = FAST_MATH
+    device: str = ""
+    """The target's name. It and the next two are the fields of `Target` that passes read."""
+    static_shapes: bool = False
+    forms: Mapping[str, Callable[..., str]] = field(default_factory=dict)
     tuned: Mapping[str, str] = field(default_factory=dict)
     """Forms that override the target's rules, by site."""
     choices: dict[str, tuple[str, Sequence[str]]] = field(default_factory=dict)
@@ -36,7 +42,7 @@ class Context:
         `facts` go to the target's rule. Sites with equal facts share one choice.
         """
         site = " ".join([construct, *(f"{name}={value}" for name, value in facts.items())])
-        rule = self.target.forms.get(construct)
+        rule = self.forms.get(construct)
         preferred = rule and rule(**facts)
         forms = sorted(forms, key=lambda form: form != preferred)
         form = self.tuned[site] if self.tuned.get(site) in forms else forms[0]
@@ -48,12 +54,25 @@ class Context:
             self.notes.append(text)
 
 
+Stage = Literal["cleanup", "patterns", "layout", "fusion", "forms", "finish"]
+"""The stages of optimisation, in the order that they run."""
+
+
 @dataclass(frozen=True)
 class Pass:
     """A named rewrite of the whole model. `run` returns the number of changes."""
 
     name: str
     run: Callable[[Context], int]
+    stage: Stage = "forms"
+    """An optimisation runs in this stage, after the passes that were registered before it."""
+    fewest_nodes: int = 0
+    """A smaller graph skips the pass. Most test cases are one node."""
+
+    def __post_init__(self) -> None:
+        if self.stage not in (stages := get_args(Stage)):
+            cause = f"the pass {quoted(self.name)} has the unknown stage {quoted(self.stage)}"
+            raise PluginError(cause, f"use one of: {', '.join(stages)}")
 
 
 type Rule = Callable[[Context, ir.Node], ir.Value | Sequence[ir.Value] | None]

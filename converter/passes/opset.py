@@ -29,7 +29,6 @@ from nnconv.converter.passes.matching import optional_operand, small_constant
 from nnconv.converter.passes.opset_forms import FORMS, part_of_shape
 from nnconv.converter.passes.opset_upgrade import emitter_for, set_opset
 from nnconv.converter.settings import DEFAULT_OPSET
-from nnconv.converter.target import Target
 
 OLDEST_OPSET = 13
 _HINT = "ask for a newer --opset"
@@ -76,7 +75,9 @@ def _downgrade(wanted: int, context: Context) -> int:
     if op.opset <= wanted:
         return 0
     try:
-        changes = fit(_profile(wanted)).run(replace(context, target=Target(f"opset {wanted}")))
+        changes = fit(_profile(wanted)).run(
+            replace(context, device=f"opset {wanted}", static_shapes=False)
+        )
     except UnsupportedError as error:
         raise UnsupportedError(error.cause, _HINT) from None
     # Fitting leaves arithmetic on shapes alone, since that needs no kernel.

@@ -15,7 +15,6 @@ from nnconv.converter.passes.framework import (
     rewrite,
 )
 from nnconv.converter.passes.matching import operand, small_constant
-from nnconv.converter.target import Target
 
 _BOUNDS_ARE_OPERANDS = 11
 
@@ -35,7 +34,7 @@ def upgrade(model: ir.Model, working: int) -> None:
     repairs: dict[str, Rule] = {"Resize": _with_half_pixels}
     if own < _BOUNDS_ARE_OPERANDS:
         repairs |= dict.fromkeys(("Clip", "Pad"), _in_float32)
-    rewrite(Context(emitter_for(model), Target(f"opset {working}"), strict=False), repairs)
+    rewrite(Context(emitter_for(model), device=f"opset {working}"), repairs)
     # ONNX's converter copies what it is given, so large weights go as inputs without their data.
     graph, inputs = model.graph, [*model.graph.inputs]
     large = [x for x in graph.initializers.values() if small_constant(x) is None]

@@ -118,4 +118,6 @@ _RULES: dict[str, Rule] = {
 def exact_tails(*op_types: str) -> Pass:
     """The pass for a device whose kernels for these operators miss WPT's budgets."""
     rules = {op_type: _RULES[op_type] for op_type in op_types}
-    return Pass("exact-tails", lambda context: rewrite(context, rules) if context.strict else 0)
+    return Pass(
+        "exact-tails", lambda context: 0 if context.may_change.tails else rewrite(context, rules)
+    )

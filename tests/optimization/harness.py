@@ -1,7 +1,7 @@
 """Builds a small ONNX model twice, optimises one copy, and runs both on ONNX Runtime."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
@@ -11,12 +11,14 @@ from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.lowering import empty_model
 from nnconv.converter.emit.saving import serialize
 from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.schedule import OPTIMIZATIONS
+from nnconv.converter.passes.policy import FAST_MATH, STRICT
+from nnconv.converter.pipeline import context_for, passes_for, run_passes
+from nnconv.converter.settings import Settings
 from nnconv.converter.target import Target
-from nnconv.plugins.backends.profiles.forms import ORT_CPU
+from nnconv.plugins.backends.profiles.forms import ORT_CPU, ORT_FAST_FORMS
 
-PLAIN = Target("plain")
-BLOCKED = Target("blocked", forms=ORT_CPU)
+PLAIN = Target("plain", fast_forms=ORT_FAST_FORMS)
+BLOCKED = Target("blocked", forms=ORT_CPU, fast_forms=ORT_FAST_FORMS)
 AWKWARD = np.array([np.nan, np.inf, -np.inf, -0.0, 0.0], np.float32)
 NCHW, NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 _NAMED_SIZES = {"N": 2, "H": 10, "W": 12}
@@ -62,10 +64,11 @@ class Optimized:
 
 
 def optimize(op, target=PLAIN, strict=False, tuned=None):
-    context, changes = Context(op, target, strict, tuned or {}), Counter()
-    for step in OPTIMIZATIONS:
-        op.forget_sizes()
-        changes[step.name] += step.run(context)
+    context, changes = context_for(op, target, STRICT if strict else FAST_MATH, tuned), Counter()
+    for name, count in run_passes(
+        passes_for(replace(target, fitting=()), Settings()), context
+    ).changes:
+        changes[name] += count
     return Optimized(op.graph, context, changes)
 
 

@@ -7,7 +7,8 @@ import pytest
 from nnconv.converter.graph.weights import StoredTensor
 from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.permutations.recognition import recognise_permutations
-from tests.optimization.harness import NCHW, NHWC, PLAIN, build, feeds, session
+from nnconv.converter.passes.policy import STRICT
+from tests.optimization.harness import NCHW, NHWC, build, feeds, session
 
 ORDER = [0, 3, 1, 4, 2, 5]
 ONE_HOT = np.eye(6, dtype=np.float32)[ORDER][..., None, None]
@@ -18,7 +19,7 @@ def recognised(function, *shapes, **options):
     op = build(function, *shapes, **options)
     inputs = feeds(op.graph)
     before = session(op.model).run(None, inputs)
-    recognise_permutations(Context(op, PLAIN, strict=True))
+    recognise_permutations(Context(op, STRICT))
     for got, expected in zip(session(op.model).run(None, inputs), before, strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
     return [node.op_type for node in op.graph]

@@ -11,7 +11,6 @@ from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32, INT64
 from nnconv.converter.passes.framework import Context, Rule, attribute, rewrite
 from nnconv.converter.passes.matching import optional_operand, rank
-from nnconv.converter.target import Target
 
 _FIRST_OPSET_WITH_LAYER_NORM = 17
 _FIRST_OPSET_WITH_AXES_INPUT = 18
@@ -23,7 +22,7 @@ def standardise(model: ir.Model) -> None:
         rules["LayerNormalization"] = _normalization
     if "" in model.opset_imports and any(node.op_type in rules for node in model.graph):
         op = Emitter(model, ir.convenience.create_value_mapping(model.graph))
-        rewrite(Context(op, Target(""), strict=False), rules)
+        rewrite(Context(op), rules)
 
 
 def _stft(context: Context, node: ir.Node) -> None:

@@ -8,10 +8,8 @@ import onnx_ir as ir
 from nnconv.converter.emit.declared_shapes import only_inferred_shapes
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.cleanup.constant_folding import fold_constants
-from nnconv.converter.passes.framework import Context, remove_if_unused
+from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, Context, remove_if_unused
 from nnconv.converter.passes.matching import SMALL, dims
-from nnconv.converter.passes.schedule import OLDEST_OPSET
-from nnconv.converter.target import Target
 
 _FATAL_ONLY = 4
 
@@ -22,7 +20,7 @@ def describe(model: ir.Model, values: Sequence[ir.Value]) -> None:
     Each size is a number, a name from the model's inputs, or unknown. The model's nodes stay as
     they are: constants are folded in a copy, which shares the weights.
     """
-    if model.opset_imports.get("", 0) < OLDEST_OPSET:
+    if model.opset_imports.get("", 0) < OLDEST_OPTIMIZED_OPSET:
         return
     copy = model.clone()
     twins = ir.convenience.create_value_mapping(copy.graph)
@@ -30,7 +28,7 @@ def describe(model: ir.Model, values: Sequence[ir.Value]) -> None:
     with only_inferred_shapes(copy):
         for index, x in enumerate(outputs):  # folding leaves the shapes of outputs alone
             outputs[index] = op.Identity(x)
-        fold_constants(Context(op, Target(""), strict=False))
+        fold_constants(Context(op))
     wanted = {x: twins[x.name or ""] for x in values}
     if lost := [x for x in wanted.values() if x.type is None or x.shape is None]:
         _ask_runtime(copy, lost)

@@ -39,12 +39,12 @@ def fold_scale_and_bias(context: Context) -> int:
     op, changes = context.op, 0
     for conv in nodes_of(op.graph, "Conv", "ConvTranspose"):
         emit_before(op, conv)
-        if context.strict:
-            changes += _fold_first_bias(op, conv)
-        else:
+        if context.may_change.rounding:
             changes += _fold_after(op, conv) + _fold_after_residual(op, conv)
+        else:
+            changes += _fold_first_bias(op, conv)
     # A run between two convolutions has gone into the first by now, which takes its shift too.
-    for conv in () if context.strict else nodes_of(op.graph, "Conv"):
+    for conv in nodes_of(op.graph, "Conv") if context.may_change.rounding else ():
         emit_before(op, conv)
         changes += _fold_before(op, conv)
     return changes

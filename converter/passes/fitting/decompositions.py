@@ -35,7 +35,7 @@ def sign(context: Context, node: ir.Node) -> Value:
 
 def sign_of_nan(context: Context, node: ir.Node) -> Value | None:
     """WebNN's sign is 0 for NaN. ONNX does not say, so other sources keep the kernel."""
-    return sign(context, node) if context.strict else None
+    return None if context.may_change.nan else sign(context, node)
 
 
 def relu(context: Context, node: ir.Node) -> Value:

@@ -66,7 +66,7 @@ class _Fitting:
             if node.graph is not None:
                 refusals.setdefault(place_of(node.name or ""), reason)
         if refusals:
-            device = self._context.target.name
+            device = self._context.device
             lines = (f"{place}: {device} {reason}" for place, reason in refusals.items())
             raise UnsupportedError("\n".join(lines))
         return self._changes

@@ -27,7 +27,7 @@ def as_zeros(context: Context, node: ir.Node) -> ir.Value | None:
 def _refuse_empty(context: Context) -> int:
     # Other operands may be empty without being data: the axes of a reduction, for one.
     lines = [
-        f"{place_of(node.name or '')}: {context.target.name} has no tensors of size 0"
+        f"{place_of(node.name or '')}: {context.device} has no tensors of size 0"
         for node in context.graph.all_nodes()
         if any(0 in (dims(x) or ()) for x in (*node.inputs[:1], *node.outputs))
         or (node.op_type == "Concat" and _has_empty_operand(node))

@@ -16,7 +16,10 @@ _HALF = np.finfo(np.float16)
 def round_before_casting(context: Context, node: ir.Node) -> ir.Value | None:
     """Outside WebNN's contract, only for a cast straight back, which is there to round."""
     op, (x,) = context.op, operands(node)
-    matters = any(context.strict or user.op_type == "Cast" for user, _ in node.outputs[0].uses())
+    matters = any(
+        not context.may_change.rounding or user.op_type == "Cast"
+        for user, _ in node.outputs[0].uses()
+    )
     if attribute(node, "to") != FLOAT16 or not matters or is_constant(x):
         return None
     x = op.cast(x, FLOAT32)

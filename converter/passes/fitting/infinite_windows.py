@@ -47,7 +47,7 @@ def _keep_infinity(context: Context, node: ir.Node) -> ir.Value | None:
 
 def _run(context: Context) -> int:
     rules = dict.fromkeys(("GlobalMaxPool", "MaxPool"), _keep_infinity)
-    return rewrite(context, rules) if context.strict else 0
+    return 0 if context.may_change.nan else rewrite(context, rules)
 
 
 INFINITE_WINDOWS = Pass("keep -Infinity in max pools", _run)

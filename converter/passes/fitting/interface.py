@@ -9,7 +9,7 @@ from nnconv.converter.passes.matching import rank, static_shape
 
 def check_interface(context: Context, profile: Profile) -> dict[str, str]:
     """Returns each input or output that cannot fit, with the reason."""
-    if context.target.static_shapes:
+    if context.static_shapes:
         _require_static_inputs(context)
     refusals = {}
     for side, values in (("input", context.graph.inputs), ("output", context.graph.outputs)):
@@ -18,7 +18,7 @@ def check_interface(context: Context, profile: Profile) -> dict[str, str]:
                 reason = f"has no tensors of rank {rank(x)} (its limit is {profile.max_rank})"
                 refusals[f"{side} {quoted(x.name)}"] = reason
             if side == "input" and x.dtype is not None and x.dtype in profile.narrowed:
-                context.note(f"{context.target.name} computes {type_name(x.dtype)} in 32 bits")
+                context.note(f"{context.device} computes {type_name(x.dtype)} in 32 bits")
     return refusals
 
 
@@ -29,6 +29,6 @@ def _require_static_inputs(context: Context) -> None:
     listed = " and ".join(f"{quoted(x.name)} is {x.shape or 'of unknown rank'}" for x in dynamic)
     sizes = ",".join(str(dim) if isinstance(dim, int) else "N" for dim in dynamic[0].shape or "N")
     raise UnsupportedError(
-        f"{context.target.name} needs static shapes, but {listed}",
+        f"{context.device} needs static shapes, but {listed}",
         f"pin each input, as in --shape {dynamic[0].name}={sizes}",
     )

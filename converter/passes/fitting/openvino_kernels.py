@@ -48,7 +48,7 @@ def divide_exactly(context: Context, node: ir.Node) -> Value | None:
     (a, b), uses = operands(node), node.outputs[0].uses()
     is_scale = any(user.op_type == "QuantizeLinear" and i == 1 for user, i in uses)
     is_level = not is_constant(b) and any(user.op_type == "Round" for user, _ in uses)
-    is_computed = not (context.strict or is_constant(a))
+    is_computed = context.may_change.rounding and not is_constant(a)
     return refined_quotient(context.op, a, b) if is_computed and (is_scale or is_level) else None
 
 

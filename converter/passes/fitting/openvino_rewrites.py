@@ -28,7 +28,7 @@ _LOSES_AXES = "the optimiser loses the extra axes of a single number that it mov
 def _sum_before_scaling(context: Context, node: ir.Node) -> Value | None:
     """Keeps `(x + a) * b` from becoming `x * b + a * b`, with a Max that changes nothing."""
     variables = [x for x in operands(node) if not _is_fixed(x)]
-    if not context.strict or len(variables) != 1 or not _is_scaled(node.outputs[0]):
+    if context.may_change.rounding or len(variables) != 1 or not _is_scaled(node.outputs[0]):
         return None
     if producer(variables[0], *_SUMS_OF_PRODUCTS):  # whose own rounding is already as large
         return None

@@ -38,7 +38,7 @@ def dequantize_unfused(context: Context, node: ir.Node) -> Value | None:
     if _has_computed_blocks(node) or _fuses_invalidly(node):
         return quantization.dequantize(context, node)
     has_neighbour = node.outputs[0].uses() or operands(node)[0].producer()
-    if not (context.strict and has_neighbour):
+    if context.may_change.rounding or not has_neighbour:
         return None
     context.note(
         "DequantizeLinear is written out to meet WebNN's accuracy; "
@@ -50,7 +50,7 @@ def dequantize_unfused(context: Context, node: ir.Node) -> Value | None:
 def quantize_unfused(context: Context, node: ir.Node) -> Value | None:
     if _has_computed_blocks(node):
         return quantization.quantize(context, node)
-    at_risk = context.strict or quantization.quantized_type(node) in NIBBLES
+    at_risk = not context.may_change.rounding or quantization.quantized_type(node) in NIBBLES
     is_fusable = producer(node.inputs[0], *_FUSED_INTO_QUANTIZE) is not None
     return quantization.quantize(context, node) if at_risk and is_fusable else None
 
@@ -128,7 +128,7 @@ PRESENT_STATE = Pass("present-state", _name_present_state)
 def cast_that_rounds(context: Context, node: ir.Node) -> Value | None:
     """A cast to float16, there and back, and then the one that the runtime may drop."""
     op, (x,), users = context.op, operands(node), node.outputs[0].uses()
-    if attribute(node, "to") != FLOAT16 or not context.strict or op.dtype(x).bitwidth <= 8:
+    if attribute(node, "to") != FLOAT16 or context.may_change.rounding or op.dtype(x).bitwidth <= 8:
         return None
     if all(user.op_type == "Cast" for user, _ in users):
         return None

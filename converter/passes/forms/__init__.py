@@ -1,1 +1,1 @@
-"""Passes that write a construct in the form that the target runs fastest."""
+"""Passes that write a construct in the form that ONNX Runtime's CPU provider runs fastest."""

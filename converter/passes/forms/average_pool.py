@@ -21,7 +21,7 @@ _LARGEST_CONSTANT = 1 << 16
 
 
 def convolve_average_pools(context: Context) -> int:
-    if context.strict or context.op.opset < _FIRST_OPSET:
+    if not context.may_change.rounding or context.op.opset < _FIRST_OPSET:
         return 0
     return rewrite(context, {"AveragePool": _convolve})
 

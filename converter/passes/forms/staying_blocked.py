@@ -117,7 +117,7 @@ def _prelu(context: Context, node: ir.Node, blocked: Blocked) -> bool:
 
 
 def _scale_and_shift(context: Context, node: ir.Node, blocked: Blocked) -> bool:
-    run = None if context.strict else run_from(node)
+    run = run_from(node) if context.may_change.rounding else None
     last = run and run.result.producer()
     if run is None or last is None or not _wanted(context, "channel_scale"):
         return False
@@ -129,7 +129,7 @@ def _scale_and_shift(context: Context, node: ir.Node, blocked: Blocked) -> bool:
 def _activation(context: Context, node: ir.Node, blocked: Blocked) -> bool:
     x = operand(node, 0)
     bounds_known = all(y is None or is_constant(y) for y in node.inputs[1:])
-    if context.strict or _is_fused(x) or not bounds_known:
+    if not context.may_change.signed_zeros or _is_fused(x) or not bounds_known:
         return False
     return _wanted(context, "lone_activation") and _block_operand(context, node, x, blocked)
 
@@ -158,7 +158,8 @@ def _gate(context: Context, node: ir.Node, blocked: Blocked) -> bool:
         if x not in blocked or is_constant(gate) or dims(gate) != (*sizes[:2], 1, 1):
             continue
         known = sizes[0] is not None and all(isinstance(size, int) for size in sizes[2:])
-        if not known or sizes[2:] == (1, 1) or (context.strict and gate not in blocked):
+        can_block = gate in blocked or context.may_change.signed_zeros
+        if not known or sizes[2:] == (1, 1) or not can_block:
             continue
         if op.opset < _FIRST_RESIZE_OPSET or not _wanted(context, "channel_gate"):
             continue

@@ -40,7 +40,7 @@ def _simplify(context: Context, node: ir.Node) -> bool:
     if factors is None or not (repeats or interpolates) or coordinates == "tf_crop_and_resize":
         return False
     # The weights of an interpolation add up to 1, so even the bias may come first.
-    conv = _pointwise_user(node) if repeats or not context.strict else None
+    conv = _pointwise_user(node) if repeats or context.may_change.rounding else None
     unusual = (
         "axes" in node.attributes
         or optional_operand(node, 3) is not None

@@ -122,7 +122,7 @@ def _linked(context: Context, node: ir.Node) -> list[ir.Value] | None:
         follows = is_depthwise(node)
     elif kind == "Pad":
         # The zeros that it adds are made by multiplying.
-        follows = not context.strict and _appends_channels(node)
+        follows = context.may_change.nan and _appends_channels(node)
     elif kind == "Resize":
         scales = small_constant(optional_operand(node, 2))
         follows = scales is not None and scales.size == 4 and scales[1] == 1

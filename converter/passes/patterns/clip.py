@@ -26,7 +26,7 @@ _BOUNDS_ARE_OPERANDS = 11
 
 
 def recognise_clip(context: Context) -> int:
-    if context.strict:
+    if not context.may_change.nan:
         return 0
     return rewrite(context, dict.fromkeys(("Max", "Min", "Relu"), _replace))
 

@@ -27,7 +27,7 @@ _ARGUMENTS = {"Erf": (0, math.sqrt(0.5)), "Tanh": (0, _ROOT, 0, 0.044715 * _ROOT
 
 
 def recognise_gelu(context: Context) -> int:
-    if context.strict or context.op.opset < _FIRST_OPSET:
+    if not context.may_change.rounding or context.op.opset < _FIRST_OPSET:
         return 0
     return recognise(context, dict.fromkeys(_ARGUMENTS, _match))
 

@@ -28,7 +28,7 @@ _FIRST_OPSET = 14
 
 
 def recognise_hard_swish(context: Context) -> int:
-    if context.strict:
+    if not context.may_change.rounding:
         return 0
     return recognise(context, dict.fromkeys(("Clip", "HardSigmoid"), _match))
 

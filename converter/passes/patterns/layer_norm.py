@@ -61,7 +61,7 @@ class _Moments:
 
 
 def recognise_layer_norm(context: Context) -> int:
-    if context.strict or context.op.opset < _FIRST_OPSET:
+    if not context.may_change.rounding or context.op.opset < _FIRST_OPSET:
         return 0
     return recognise(context, dict.fromkeys(("Pow", "Sqrt"), _match))
 

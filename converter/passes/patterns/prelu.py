@@ -36,7 +36,7 @@ def recognise_prelu(context: Context) -> int:
 
 def _replace(context: Context, node: ir.Node) -> ir.Value | None:
     found = [*_SPELLINGS[node.op_type](node)]
-    if node.op_type == "Add" and not context.strict:
+    if node.op_type == "Add" and context.may_change.rounding:
         found += _sum_with_magnitude(node)
     for x, slope in found:
         sizes = dims(x)
@@ -46,7 +46,7 @@ def _replace(context: Context, node: ir.Node) -> ir.Value | None:
         stretches = slope.ndim > len(sizes) or any(
             size not in (1, own) for size, own in zip(slope.shape[::-1], sizes[::-1], strict=False)
         )
-        if stretches or not slope.size or (context.strict and not slope.all()):
+        if stretches or not slope.size or not (slope.all() or context.may_change.signed_zeros):
             continue
         if (slope == slope.flat[0]).all():
             return context.op.LeakyRelu(x, alpha=slope.flat[0])

@@ -6,6 +6,13 @@ or the graph as it stands. That was fastest on OpenVINO, which fuses these const
 
 from collections.abc import Callable, Mapping
 
+from nnconv.converter.passes.forms.average_pool import convolve_average_pools
+from nnconv.converter.passes.forms.interleaved_input import read_interleaved_input
+from nnconv.converter.passes.forms.narrow_convolutions import cut_narrow_convolutions
+from nnconv.converter.passes.forms.prelu import expand_prelu
+from nnconv.converter.passes.forms.staying_blocked import stay_blocked
+from nnconv.converter.passes.forms.widening import widen_channels
+from nnconv.converter.passes.framework import Pass
 from nnconv.plugins.backends.profiles import permutation_forms
 
 
@@ -33,5 +40,14 @@ ORT_CPU: Mapping[str, Callable[..., str]] = {
     "permutation": permutation_forms.on_ort_cpu,
 }
 """Measured on x86-64, where convolutions work in a blocked layout."""
+
+ORT_FAST_FORMS = [
+    Pass("widen channels", widen_channels, fewest_nodes=2),
+    Pass("convolve average pools", convolve_average_pools),
+    Pass("stay in the blocked layout", stay_blocked),
+    Pass("cut narrow convolutions", cut_narrow_convolutions),
+    Pass("read interleaved input", read_interleaved_input, fewest_nodes=2),
+    Pass("expand PReLU", expand_prelu),
+]
 
 OPENVINO_CPU: Mapping[str, Callable[..., str]] = {"permutation": permutation_forms.on_openvino_cpu}

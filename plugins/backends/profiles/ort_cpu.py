@@ -111,4 +111,5 @@ TARGET = Target(
         ort_faults.PRESENT_STATE,
     ],
     forms.ORT_CPU,
+    fast_forms=forms.ORT_FAST_FORMS,
 )
