@@ -2,13 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import Literal
 
 from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.target import Target
+
+type Timer = Callable[[int, float], list[float]]
+"""Given `runs` and `seconds`, the seconds that each run took: as many as fit, but at least one."""
 
 
 @dataclass(frozen=True)
@@ -22,13 +27,19 @@ class DeviceInfo:
     hardware: str
     precision: Literal["float32", "float16"] = "float32"
     """What float32 operators are computed in."""
-    kind: Literal["hardware", "software", "simulation", "compiler"] = "hardware"
+    kind: Literal["hardware", "software", "emulator", "simulation", "compiler"] = "hardware"
+    """An emulator is a vendor's own numerics without its chip. It has to be asked for by name."""
     processor: Literal["cpu", "gpu", "npu"] = "cpu"
     """The class of device. A software WebGPU adapter stands in for a GPU."""
+    options: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The runtime's options that a deployment has to repeat: the driver's own, and the user's."""
 
 
 class Session(ABC):
     """A model that is loaded, wholly, on one device."""
+
+    options: Mapping[str, str] = {}
+    """Options that this model needed on top of the device's."""
 
     @abstractmethod
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -38,6 +49,13 @@ class Session(ABC):
         """The call that latency is measured on. It returns when the device has finished."""
         return lambda: self.run(inputs)
 
+    def timer(self, inputs: Mapping[str, Array]) -> Timer:
+        """A session in another process overrides this, to read the clock on its own side."""
+        return partial(time_calls, self.timed_call(inputs))
+
+    def close(self) -> None:  # noqa: B027
+        """Release what garbage collection would not. The session is not used again."""
+
 
 class Device(ABC):
     """An open device. A model that it refuses raises UnsupportedError, with the reason."""
@@ -45,6 +63,8 @@ class Device(ABC):
     info: DeviceInfo
     probed: bool = False
     """Whether its driver has already run the probe that every device gets when it is opened."""
+    memory_limit: int | None = None
+    """For a runtime that leaks: a worker that has used more bytes is replaced after its case."""
 
     @abstractmethod
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
@@ -61,6 +81,9 @@ class Device(ABC):
         """Load what `compile` wrote for `model`, which supplies only the names."""
         raise UnsupportedError(f"{self.info.name} has no compiled form")
 
+    def close(self) -> None:  # noqa: B027
+        """Release the device, such as by ending its browser. Its sessions are not used again."""
+
 
 class Backend(ABC):
     """A runtime. Nothing but `open` may import it."""
@@ -70,6 +93,10 @@ class Backend(ABC):
     """The names that may follow the colon."""
     gpus: Sequence[str] = ()
     """Those of them that `--device gpu` may stand for, best first."""
+    npus: Sequence[str] = ()
+    """Likewise for `--device npu`. Each is opened to find out: list none that cannot be here."""
+    platforms: Mapping[str, Mapping[str, str]] = {}
+    """For each device that takes `--platform`: the names, and the chips that they stand for."""
 
     def target(self, device: str) -> Target:
         """The profile that models for this device are converted with."""
@@ -83,5 +110,23 @@ class Backend(ABC):
         threads: int | None = None,
         compile_only: bool = False,
         platform: str | None = None,
+        options: Mapping[str, str] | None = None,
     ) -> Device:
-        """Open the device, or only its compiler. Raises MissingDeviceError, with what to try."""
+        """Open the device, or only its compiler. Raises MissingDeviceError, with what to try.
+
+        `options` is passed only to an `open` that names it. An unknown one is an InputError.
+        """
+
+
+def time_calls(call: Callable[[], object], runs: int, seconds: float) -> list[float]:
+    """A Timer, by this process's clock."""
+    times: list[float] = []
+    deadline = perf_counter() + seconds
+    for _ in range(runs):
+        start = perf_counter()
+        call()
+        end = perf_counter()
+        times.append(end - start)
+        if end + times[-1] > deadline:
+            break
+    return times

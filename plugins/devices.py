@@ -1,6 +1,8 @@
 """Finds the backend behind a device's name."""
 
 from collections.abc import Mapping
+from contextlib import closing
+from inspect import signature
 
 from nnconv.converter.errors import (
     BrokenDeviceError,
@@ -14,9 +16,11 @@ from nnconv.plugins.backend import Backend, Device
 from nnconv.plugins.probe import probe
 
 ALIASES = {"cpu": "ort:cpu", "npu": "openvino:npu"}
-ANY_GPU = "gpu"
+ANY_GPU, ANY_NPU = "gpu", "npu"
 PORTABLE_GPU = "ort:webgpu"
 """What `gpu` stands for on a machine that has none: the provider that runs on any vendor's."""
+DEFAULT_NPU = "openvino:npu"
+"""What `npu` stands for on a machine that has none."""
 
 
 def device_names(backends: Mapping[str, Backend]) -> list[str]:
@@ -28,10 +32,23 @@ def gpu_names(backends: Mapping[str, Backend]) -> list[str]:
     return [f"{name}:{device}" for name, backend in backends.items() for device in backend.gpus]
 
 
+def npu_names(backends: Mapping[str, Backend]) -> list[str]:
+    """`npu` stands for the first of these that is present."""
+    return [f"{name}:{device}" for name, backend in backends.items() for device in backend.npus]
+
+
+def platforms_of(name: str, backends: Mapping[str, Backend]) -> Mapping[str, str]:
+    """What `--platform` takes for the device with this full name. Most have none, and ignore it."""
+    backend, _, device = name.partition(":")
+    return backends[backend].platforms.get(device, {})
+
+
 def full_name(name: str, backends: Mapping[str, Backend]) -> str:
-    """`BACKEND:DEVICE` for a name that a user typed. Only `gpu` makes it import a runtime."""
+    """`BACKEND:DEVICE` for a name that a user typed. Only `gpu` and `npu` may open a device."""
     if name == ANY_GPU:
-        return _best_gpu(backends)
+        return _first_present(gpu_names(backends), PORTABLE_GPU, backends)
+    if name == ANY_NPU:
+        return _first_present(npu_names(backends), DEFAULT_NPU, backends)
     name, known = ALIASES.get(name, name), device_names(backends)
     if name.startswith("sim:") and name not in known:
         cause = f"{quoted(name)} is a simulation, which has no model of its own"
@@ -56,31 +73,42 @@ def open_device(
     threads: int | None = None,
     compile_only: bool = False,
     platform: str | None = None,
+    options: Mapping[str, str] | None = None,
 ) -> Device:
     """A device that has passed the probe, so that what it refuses later says something."""
     name = full_name(name, backends)
     backend, _, device = name.partition(":")
+    if platform and (platforms := platforms_of(name, backends)) and platform not in platforms:
+        known = "; ".join(f"{key} ({chips})" for key, chips in platforms.items())
+        raise InputError(f"unknown platform {quoted(platform)} for {name}", f"use one of: {known}")
+    if options and not _names_options(backends[backend]):
+        raise InputError(f"{name} takes no options", "leave out --option")
+    given = {"options": options} if options else {}
     opened = backends[backend].open(
-        device, threads=threads, compile_only=compile_only, platform=platform
+        device, threads=threads, compile_only=compile_only, platform=platform, **given
     )
     if not opened.probed and (error := probe(opened, compile_only=compile_only)):
+        opened.close()
         cause = f"{name} is broken: it cannot {'compile' if compile_only else 'run'} even x + x"
         raise BrokenDeviceError(f"{cause}: {error}", "reinstall or update its driver and runtime")
     return opened
 
 
-def _best_gpu(backends: Mapping[str, Backend]) -> str:
-    """The portable provider is slow to open, so it is tried only if a lesser one is present."""
-    names = gpu_names(backends)
-    present = (name for name in names if name != PORTABLE_GPU and _is_present(name, backends))
-    best = next(present, PORTABLE_GPU)
-    is_lesser = PORTABLE_GPU in names[: names.index(best)]
-    return PORTABLE_GPU if is_lesser and _is_present(PORTABLE_GPU, backends) else best
+def _first_present(names: list[str], default: str, backends: Mapping[str, Backend]) -> str:
+    """The default is slow to open, so it is tried only if one that ranks below it is present."""
+    best = next((x for x in names if x != default and _is_present(x, backends)), default)
+    is_lesser = best != default and default in names[: names.index(best)]
+    return default if is_lesser and _is_present(default, backends) else best
 
 
 def _is_present(name: str, backends: Mapping[str, Backend]) -> bool:
     try:
-        open_device(name, backends, threads=1)
+        with closing(open_device(name, backends, threads=1)) as device:
+            return device.info.kind != "emulator"
     except MissingDeviceError:
         return False
-    return True
+
+
+def _names_options(backend: Backend) -> bool:
+    parameter = signature(backend.open).parameters.get("options")
+    return parameter is not None and parameter.kind != parameter.VAR_KEYWORD

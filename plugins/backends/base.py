@@ -1,5 +1,6 @@
 """What the built-in backends share: each finds its profiles and its driver by name, on use."""
 
+from collections.abc import Mapping
 from importlib import import_module
 
 from nnconv.converter.errors import MissingDeviceError
@@ -24,6 +25,7 @@ class LazyBackend(Backend):
         threads: int | None = None,
         compile_only: bool = False,
         platform: str | None = None,
+        options: Mapping[str, str] | None = None,
     ) -> Device:
         try:
             driver = import_module(f"{__package__}.drivers.{self.name}")

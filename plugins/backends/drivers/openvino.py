@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 import openvino as ov
 
-from nnconv.converter.errors import InputError, MissingDeviceError, UnsupportedError, quoted
+from nnconv.converter.errors import MissingDeviceError, UnsupportedError, quoted
 from nnconv.converter.graph.datatypes import Array
 from nnconv.plugins.backend import Device, DeviceInfo, Session
 from nnconv.plugins.backends.drivers.common import (
@@ -21,15 +21,9 @@ from nnconv.plugins.backends.drivers.common import (
     unpacked,
     without_weights,
 )
+from nnconv.plugins.backends.openvino import NPU_PLATFORMS
 from nnconv.plugins.probe import probe
 
-NPU_PLATFORMS = {
-    "3720": "Meteor Lake, Arrow Lake",
-    "4000": "Lunar Lake",
-    "5010": "Panther Lake",
-    "5020": "Wildcat Lake",
-    "6010": "Nova Lake",
-}
 DEFAULT_NPU_PLATFORM = "4000"
 
 _RUNTIME = f"OpenVINO {ov.__version__.partition('-')[0]}"
@@ -195,9 +189,6 @@ def _open_hardware(device: str, threads: int | None) -> OpenVinoDevice:
 def _open_npu_compiler(platform: str | None) -> OpenVinoDevice:
     """Intel's compiler for one generation of NPU: by default, this machine's, or else 4000."""
     platform = platform or _installed_npu_platform() or DEFAULT_NPU_PLATFORM
-    if platform not in NPU_PLATFORMS:
-        known = "; ".join(f"{number} ({chips})" for number, chips in NPU_PLATFORMS.items())
-        raise InputError(f"unknown NPU platform {quoted(platform)}", f"use one of: {known}")
     hardware = f"compiler for NPU {platform} ({NPU_PLATFORMS[platform]})"
     info = DeviceInfo("openvino:npu", _RUNTIME, hardware, "float16", "compiler", "npu")
     # The default compiler is the one in the package if there is one, and else the driver's.
