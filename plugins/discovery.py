@@ -1,64 +1,76 @@
 """Loads plugins: the built-in ones, installed ones, then files named with --plugin.
 
-A plugin is a module with any of `OPERATORS`, `BACKENDS`, `TFJS_OPERATORS` and `TFJS_LAYERS`.
+A plugin is a module that defines any field of `Plugins` in capitals, such as `OPERATORS`.
 """
 
 import importlib.util
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, get_args
 
 from nnconv.converter.errors import PluginError, PluginWarning, quoted
 from nnconv.converter.graph.operator import Operator
 from nnconv.converter.source import Extensions
-from nnconv.plugins import backends, operators
 from nnconv.plugins.backend import Backend
 
-GROUPS = ("nnconv.operators", "nnconv.backends")
+GROUPS = ("nnconv.plugins", "nnconv.operators", "nnconv.backends")
+"""The entry-point groups. A module in any of them may define every kind of plugin."""
 BUILT_IN = "built in"
-_EXPORTS = ("OPERATORS", "BACKENDS", "TFJS_OPERATORS", "TFJS_LAYERS")
+_BUILT_IN_MODULES = (
+    "nnconv.plugins.operators.*",
+    "nnconv.plugins.backends.*",
+)
+"""`.*` stands for each module of a package. They import nothing heavy until it is used."""
 
 
 @dataclass
 class Plugins:
-    """All that the loaded plugins provide."""
+    """All that the loaded plugins provide, by name and in the order of loading.
+
+    Each field is a kind of plugin. A module lists objects that have a `name`, or maps names to
+    functions.
+    """
 
     operators: dict[str, Operator] = field(default_factory=dict)
     backends: dict[str, Backend] = field(default_factory=dict)
     tfjs_operators: dict[str, Callable[..., Any]] = field(default_factory=dict)
     tfjs_layers: dict[str, Callable[..., Any]] = field(default_factory=dict)
-    providers: dict[str, str] = field(default_factory=dict)
-    """The plugin that each operator comes from."""
+    providers: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The plugin that each thing comes from, by keys such as `("operators", "relu")`."""
 
     @property
     def extensions(self) -> Extensions:
         return Extensions(self.operators, self.tfjs_operators, self.tfjs_layers)
 
     def add(self, provider: str, module: ModuleType) -> None:
-        """Take all that a module exports, or, if any of it is wrong, nothing."""
-        new_operators = _listed(module, "OPERATORS", Operator)
-        new_backends = _listed(module, "BACKENDS", Backend)
-        for operator in new_operators:
-            if operator.name in self.operators and not operator.replaces:
-                owner = self.providers[operator.name]
-                cause = f"the operator {quoted(operator.name)} already exists ({owner})"
-                raise PluginError(cause, "to take its place, pass replaces=True to Operator")
-        for backend in new_backends:
-            if backend.name in self.backends:
-                raise PluginError(f"the backend {quoted(backend.name)} already exists")
-        self.tfjs_operators.update(getattr(module, "TFJS_OPERATORS", {}))
-        self.tfjs_layers.update(getattr(module, "TFJS_LAYERS", {}))
-        self.operators.update((operator.name, operator) for operator in new_operators)
-        self.providers.update((operator.name, provider) for operator in new_operators)
-        self.backends.update((backend.name, backend) for backend in new_backends)
+        """Take all that a module defines, or, if any of it is wrong, nothing."""
+        providers, additions = dict(self.providers), []
+        for kind, item_type in _KINDS.items():
+            for name, item in _defined(module, kind.upper(), item_type):
+                owner = providers.get((kind, name))
+                if owner and isinstance(item_type, type) and not getattr(item, "replaces", False):
+                    noun, hint = item_type.__name__, "give it another name"
+                    if hasattr(item, "replaces"):
+                        hint = f"to take its place, pass replaces=True to {noun}"
+                    cause = f"the {noun.lower()} {quoted(name)} already exists ({owner})"
+                    raise PluginError(cause, hint)
+                providers[kind, name] = provider
+                additions.append((getattr(self, kind), name, item))
+        self.providers = providers
+        for table, name, item in additions:
+            table[name] = item
+
+
+_KINDS = {x.name: get_args(x.type)[1] for x in fields(Plugins) if x.name != "providers"}
+_EXPORTS = [kind.upper() for kind in _KINDS]
 
 
 def load_plugins(files: Sequence[Path] = ()) -> Plugins:
@@ -94,9 +106,13 @@ def _load(plugins: Plugins, name: str, importer: Callable[[], ModuleType]) -> No
 
 
 def _built_in_modules() -> Iterator[ModuleType]:
-    for package in (operators, backends):
-        for module in pkgutil.iter_modules(package.__path__):
-            yield import_module(f"{package.__name__}.{module.name}")
+    for name in _BUILT_IN_MODULES:
+        module = import_module(name.removesuffix(".*"))
+        if name.endswith(".*"):
+            parts = pkgutil.iter_modules(module.__path__, f"{module.__name__}.")
+            yield from (import_module(part.name) for part in parts)
+        else:
+            yield module
 
 
 def _import_file(file: Path) -> ModuleType:
@@ -109,8 +125,13 @@ def _import_file(file: Path) -> ModuleType:
     return module
 
 
-def _listed(module: ModuleType, export: str, kind: type) -> list[Any]:
-    items = getattr(module, export, [])
-    if not isinstance(items, list | tuple) or not all(isinstance(item, kind) for item in items):
-        raise PluginError(f"{export} must be a list of {kind.__name__} objects")
-    return list(items)
+def _defined(module: ModuleType, export: str, item: object) -> Iterable[tuple[str, Any]]:
+    if (given := getattr(module, export, None)) is None:
+        return []
+    if not isinstance(item, type):
+        if isinstance(given, Mapping) and all(map(callable, given.values())):
+            return given.items()
+        raise PluginError(f"{export} must map names to functions")
+    if isinstance(given, list | tuple) and all(isinstance(x, item) for x in given):
+        return [(x.name, x) for x in given]
+    raise PluginError(f"{export} must be a list of {item.__name__} objects")

@@ -35,7 +35,7 @@ def operators(plugins: Sequence[AnyPath] = ()) -> list[OperatorInfo]:
     """Every operator, by name: built in, installed, or from the plugin files given."""
     loaded = load_plugins([Path(file) for file in plugins])
     return [
-        _describe(loaded.operators[name], loaded.providers[name])
+        _describe(loaded.operators[name], loaded.providers["operators", name])
         for name in sorted(loaded.operators, key=str.casefold)
     ]
 
