@@ -9,10 +9,10 @@ import msgspec
 import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, located, quoted
-from nnconv.converter.frontends import webnn_call
 from nnconv.converter.frontends.document import Document, checked, refuse_misspelt, require_version
 from nnconv.converter.frontends.names import Operands, refuse_unknown
 from nnconv.converter.frontends.tensor_data import check_length, parse_tensor, saturate_near_misses
+from nnconv.converter.graph import call
 from nnconv.converter.graph.datatypes import Array, data_type
 from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.dims import Dims, Symbol
@@ -188,7 +188,7 @@ def _build(case: object, files: _Files) -> Graph:
         arguments = [
             value for argument in step.arguments if argument for value in argument.values()
         ]
-        webnn_call.call(graph, step.name, arguments, operands.find)
+        call.call(graph, step.name, arguments, operands.find)
         names = [step.outputs] if isinstance(step.outputs, str) else step.outputs
         operands.name_results(graph.nodes[-1], names)
 

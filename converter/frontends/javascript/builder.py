@@ -10,9 +10,9 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, NnconvError, quoted, require
-from nnconv.converter.frontends import webnn_call
 from nnconv.converter.frontends.javascript.engine import Handle, InvalidStateError
 from nnconv.converter.frontends.javascript.values import described, descriptor, whole, within_limits
+from nnconv.converter.graph import call
 from nnconv.converter.graph.datatypes import data_type
 from nnconv.converter.graph.dims import Dims, Symbol
 from nnconv.converter.graph.graph import Graph, Operand
@@ -68,7 +68,7 @@ class Builder(Handle):
             arguments = list(map(self._with_formulas, arguments))
         label = arguments[-1].get("label", "")
         try:
-            results = webnn_call.call(self.graph, name, arguments, self._own)
+            results = call.call(self.graph, name, arguments, self._own)
             for result in results:
                 within_limits(result.desc)
         except NnconvError as error:

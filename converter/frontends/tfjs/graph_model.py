@@ -11,12 +11,12 @@ from nnconv.converter.frontends.document import checked
 from nnconv.converter.frontends.tfjs import interface
 from nnconv.converter.frontends.tfjs.artifacts import Artifacts, Weights
 from nnconv.converter.frontends.tfjs.blocks.values import Value
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import GraphDef, Ref, Signature, UnconvertibleError
 from nnconv.converter.frontends.tfjs.interface import Declared
 from nnconv.converter.frontends.tfjs.operators import OPERATORS
 from nnconv.converter.frontends.tfjs.scope import Scope
 from nnconv.converter.frontends.tfjs.topology import Topology
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.graph.graph import Graph, Operand
 from nnconv.converter.source import Reading

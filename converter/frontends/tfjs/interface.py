@@ -7,7 +7,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, NnconvError, located, printable, quoted
-from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import FLOAT32, UINT8
 from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.dims import Dim, Shape, Symbol

@@ -8,9 +8,9 @@ from typing import Any
 import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, quoted
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.frameworks import TRAINING_AIDS, Framework, constrained
 from nnconv.converter.frontends.tfjs.weight_names import WeightNames
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.graph import Operand
 
 OPERATION = "keras.ops>"

@@ -11,7 +11,6 @@ from typing import Any
 from nnconv.converter.errors import InputError, quoted, require
 from nnconv.converter.frontends.tfjs import interface
 from nnconv.converter.frontends.tfjs.artifacts import Artifacts, Weights, with_whole_numbers
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.frameworks import SHAPE_SHARING_LAYERS, BeyondTfjs, Framework
 from nnconv.converter.frontends.tfjs.interface import Declared
 from nnconv.converter.frontends.tfjs.keras import OPERATION, Layer, config_of
@@ -21,6 +20,7 @@ from nnconv.converter.frontends.tfjs.masks import KerasMasks, TfjsMasks, passed_
 from nnconv.converter.frontends.tfjs.network import MODELS, Call, Network, Tensor, mapped
 from nnconv.converter.frontends.tfjs.topology import in_order
 from nnconv.converter.frontends.tfjs.weight_names import WeightNames
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8
 from nnconv.converter.graph.dims import Dim, names_in
 from nnconv.converter.graph.graph import Graph, Operand

@@ -5,10 +5,10 @@ from functools import reduce
 from typing import Any
 
 from nnconv.converter.frontends.tfjs.blocks import shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.frameworks import Framework
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.network import Call, Tensor
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import UINT8
 from nnconv.converter.graph.graph import Operand
 

@@ -10,10 +10,10 @@ from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.artifacts import Weights
 from nnconv.converter.frontends.tfjs.blocks import control
 from nnconv.converter.frontends.tfjs.blocks.values import Complex, TensorList, Value
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import Function, Ref, TfNode, UnconvertibleError
 from nnconv.converter.frontends.tfjs.interface import converting
 from nnconv.converter.frontends.tfjs.topology import Topology, in_order
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.graph import Operand
 
 _DEEPEST_NESTING = 24

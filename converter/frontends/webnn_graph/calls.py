@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from nnconv.converter.errors import InputError, NnconvError, require
-from nnconv.converter.frontends import webnn_call
 from nnconv.converter.frontends.document import checked
 from nnconv.converter.frontends.names import Operands
 from nnconv.converter.frontends.rustnn import camel_case
+from nnconv.converter.graph import call
 from nnconv.converter.graph.dims import Dim, Dims, product
 from nnconv.converter.graph.graph import Graph, Operand, operator_place
 from nnconv.converter.graph.operator import Operator
@@ -59,7 +59,7 @@ def add_call(
                 _REWRITES[written](first, options)
     except NnconvError as error:
         raise error.at(operator_place(len(graph.nodes), written, given["label"])) from None
-    webnn_call.call(graph, name, [*arguments, options], operands.find)
+    call.call(graph, name, [*arguments, options], operands.find)
 
 
 def _arguments(

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, did_you_mean, quoted
 from nnconv.converter.frontends.tfjs.blocks import shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8, type_name
 from nnconv.converter.graph.graph import Operand
 

@@ -6,7 +6,7 @@ from typing import Any
 from nnconv.converter.errors import InputError
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
 from nnconv.converter.frontends.tfjs.blocks.values import Complex, TensorList, Value
-from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import UINT8
 from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.dims import Dim, Shape, names_in

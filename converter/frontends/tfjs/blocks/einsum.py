@@ -6,7 +6,7 @@ from string import ascii_letters
 from nnconv.converter.errors import InputError, quoted, require
 from nnconv.converter.frontends.tfjs.blocks import shaping
 from nnconv.converter.frontends.tfjs.blocks.arithmetic import matmul, reduce
-from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import product
 from nnconv.converter.graph.graph import Operand
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Dim
 from nnconv.converter.graph.graph import Operand
 

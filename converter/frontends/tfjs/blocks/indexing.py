@@ -8,7 +8,7 @@ import numpy as np
 
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Dim, differ, names_in, product
 from nnconv.converter.graph.graph import Operand
 

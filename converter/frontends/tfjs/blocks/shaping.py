@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, require
-from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Dim, Shape, differ, names_in, product, shape_text
 from nnconv.converter.graph.graph import Operand
 

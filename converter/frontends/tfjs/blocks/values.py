@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from nnconv.converter.errors import InputError
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Dim, Shape
 from nnconv.converter.graph.graph import Operand
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Dim, product
 from nnconv.converter.graph.graph import Operand
 

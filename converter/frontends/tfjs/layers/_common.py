@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from nnconv.converter.frontends.tfjs.blocks import shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer, snake_case
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.graph import Operand
 
 type Table = dict[str, Callable[..., Any]]

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from nnconv.converter.errors import InputError, did_you_mean, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import OPERATION, Layer, package_of
 from nnconv.converter.frontends.tfjs.layers import op_elementwise, op_reductions
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.operations import FUNCTIONS
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import UINT8
 from nnconv.converter.graph.graph import Operand
 

@@ -6,11 +6,11 @@ from functools import reduce
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.einsum import einsum
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.activations import activate, masked_softmax
 from nnconv.converter.frontends.tfjs.layers.op_movement import repeat
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import UINT8
 from nnconv.converter.graph.dims import Dim, product
 from nnconv.converter.graph.graph import Operand

@@ -5,10 +5,10 @@ from typing import Any
 
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping, windows
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.layers.activations import Activation, activation_of
 from nnconv.converter.frontends.tfjs.layers.convolution import window_of
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Shape
 from nnconv.converter.graph.graph import Operand
 

@@ -6,7 +6,6 @@ from functools import partial
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping, windows
 from nnconv.converter.frontends.tfjs.blocks.windows import Window
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.layers._common import (
     Table,
@@ -15,6 +14,7 @@ from nnconv.converter.frontends.tfjs.layers._common import (
     of_each_rank,
 )
 from nnconv.converter.frontends.tfjs.layers.activations import activate
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Dim
 from nnconv.converter.graph.graph import Operand
 

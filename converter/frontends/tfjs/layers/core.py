@@ -2,10 +2,10 @@
 
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer, snake_case
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.activations import activate
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import INT32
 from nnconv.converter.graph.graph import Operand
 

@@ -6,10 +6,10 @@ from string import ascii_lowercase, ascii_uppercase
 
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
 from nnconv.converter.frontends.tfjs.blocks.einsum import contract
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.op_reductions import unit_length
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.graph import Operand
 
 _ELEMENTWISE = {

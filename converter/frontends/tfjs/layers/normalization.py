@@ -6,10 +6,10 @@ import numpy as np
 
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.layers import op_reductions
 from nnconv.converter.frontends.tfjs.layers._common import Table
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import product
 from nnconv.converter.graph.graph import Operand
 

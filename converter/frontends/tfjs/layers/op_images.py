@@ -6,9 +6,9 @@ from typing import Any
 
 from nnconv.converter.errors import quoted, require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, images, indexing, shaping, windows
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.layers._common import Table, in_layout
 from nnconv.converter.frontends.tfjs.layers.op_movement import sizes_of
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.graph import Operand
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.indexing import Span
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.op_elementwise import cast
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import INT32, UINT8
 from nnconv.converter.graph.dims import Dim, product
 from nnconv.converter.graph.graph import Operand

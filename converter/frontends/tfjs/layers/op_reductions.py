@@ -8,10 +8,10 @@ from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
 from nnconv.converter.frontends.tfjs.blocks.arithmetic import floats, matched
 from nnconv.converter.frontends.tfjs.blocks.einsum import contract, einsum
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.op_elementwise import cast
 from nnconv.converter.frontends.tfjs.layers.op_movement import flat_unless
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.graph import Operand
 
 type Axes = int | list[int] | None

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from nnconv.converter.frontends.tfjs.blocks.arithmetic import activation_key
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import OPERATION, Layer, unsupported_setting
 from nnconv.converter.frontends.tfjs.layers import (
     op_elementwise,
@@ -19,6 +18,7 @@ from nnconv.converter.frontends.tfjs.layers import (
     op_reductions,
 )
 from nnconv.converter.frontends.tfjs.layers._common import Table
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.graph import Operand
 
 LAMBDAS = ("SlicingOpLambda", "TFOpLambda")

@@ -10,11 +10,11 @@ import numpy as np
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, control, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.values import TensorList
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.layers._common import Table, is_channels_first
 from nnconv.converter.frontends.tfjs.layers.cells import CELLS, Cell, cells_of
 from nnconv.converter.frontends.tfjs.network import leaves
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import FLOAT32, UINT8
 from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.dims import Dim, Shape, names_in, substitute

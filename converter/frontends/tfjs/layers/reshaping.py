@@ -3,7 +3,6 @@
 import numpy as np
 
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, images, indexing, shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.keras import Layer
 from nnconv.converter.frontends.tfjs.layers import op_images, op_movement
 from nnconv.converter.frontends.tfjs.layers._common import (
@@ -12,6 +11,7 @@ from nnconv.converter.frontends.tfjs.layers._common import (
     is_channels_first,
     of_each_rank,
 )
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import names_in, product
 from nnconv.converter.graph.graph import Operand
 

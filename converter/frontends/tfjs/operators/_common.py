@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from nnconv.converter.frontends.tfjs.blocks import shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Dim
 from nnconv.converter.graph.graph import Operand
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from nnconv.converter.frontends.tfjs.blocks import indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.windows import Window
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table, integers, pairs
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Dim, product
 from nnconv.converter.graph.graph import Operand
 

@@ -7,7 +7,6 @@ from functools import partial, reduce
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping, windows
 from nnconv.converter.frontends.tfjs.blocks.windows import Window
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators import atrous
 from nnconv.converter.frontends.tfjs.operators._common import (
@@ -15,6 +14,7 @@ from nnconv.converter.frontends.tfjs.operators._common import (
     in_any_layout,
     is_channels_first,
 )
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import INT32
 from nnconv.converter.graph.dims import product
 from nnconv.converter.graph.graph import Operand

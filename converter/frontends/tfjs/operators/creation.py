@@ -3,9 +3,9 @@
 import math
 
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import FLOAT32, INT32
 from nnconv.converter.graph.dims import Dim, product
 from nnconv.converter.graph.graph import Operand

@@ -6,9 +6,9 @@ from typing import Any
 
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, control, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.values import TensorList
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8
 from nnconv.converter.graph.graph import Operand
 

@@ -6,9 +6,9 @@ from functools import partial, reduce
 
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
 from nnconv.converter.frontends.tfjs.blocks.arithmetic import cast, floats, matched
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table, in_any_layout
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8
 from nnconv.converter.graph.graph import Operand
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing
 from nnconv.converter.frontends.tfjs.blocks.values import TensorList, counts_to, list_of
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.graph.dims import Dim, Shape
 from nnconv.converter.graph.graph import Operand

@@ -4,10 +4,10 @@ from functools import partial
 
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
 from nnconv.converter.frontends.tfjs.blocks.einsum import einsum
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table, is_channels_first
 from nnconv.converter.frontends.tfjs.operators.convolution import fused
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import product
 from nnconv.converter.graph.graph import Operand
 

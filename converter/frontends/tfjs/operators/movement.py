@@ -2,7 +2,6 @@
 
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import (
     Table,
@@ -11,6 +10,7 @@ from nnconv.converter.frontends.tfjs.operators._common import (
     integers,
     pairs,
 )
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import UINT8
 from nnconv.converter.graph.dims import differ, shape_text
 from nnconv.converter.graph.graph import Operand

@@ -3,9 +3,9 @@
 from functools import partial
 
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table, integer, integers
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import INT32, UINT8
 from nnconv.converter.graph.dims import product
 from nnconv.converter.graph.graph import Operand

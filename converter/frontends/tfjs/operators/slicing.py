@@ -3,9 +3,9 @@
 from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.indexing import Span
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Table, integer, integers
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import INT32
 from nnconv.converter.graph.dims import Dim, product
 from nnconv.converter.graph.graph import Operand

@@ -8,9 +8,9 @@ import onnx_ir as ir
 from nnconv.converter.errors import InputError
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.values import Complex
-from nnconv.converter.frontends.tfjs.builder import Builder
 from nnconv.converter.frontends.tfjs.graph_def import TfNode
 from nnconv.converter.frontends.tfjs.operators._common import Converter, Table, integer
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.dims import Dim, product
 from nnconv.converter.graph.graph import Operand
 

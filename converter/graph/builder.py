@@ -10,14 +10,14 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, NnconvError
-from nnconv.converter.frontends.tfjs.sizes import Sizes
-from nnconv.converter.frontends.webnn_call import call
+from nnconv.converter.graph.call import call
 from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8, Array, type_name
 from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.dims import Dim, Factor, Quotient, Symbol, known, names_in, product
 from nnconv.converter.graph.graph import Graph, Node, Operand
 from nnconv.converter.graph.operator import Operator
 from nnconv.converter.graph.reference import evaluate_node
+from nnconv.converter.graph.sizes import Sizes
 from nnconv.converter.limits import MAX_OPERATORS
 
 _LARGEST_FOLDED = 1 << 14
