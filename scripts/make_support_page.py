@@ -138,7 +138,7 @@ def _cause(result: Result) -> str:
 
 
 def _profile(name: str) -> Iterator[str]:
-    module = import_module(f"nnconv.plugins.backends.profiles.{name.replace(':', '_')}")
+    module = import_module(f"nnconv.plugins.backends.{name.replace(':', '.profiles.')}")
     profile: Profile = module.PROFILE
     yield from ["", f"### {_code(name)}", "", " ".join(str(module.__doc__).split()), ""]
     kernels = defaultdict(list)

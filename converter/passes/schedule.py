@@ -44,6 +44,6 @@ PASSES = [
     _pass("fusion", "fold scale and bias", "convolutions.scale_and_bias:fold_scale_and_bias"),
     # These write what the target runs fastest, which the passes above would undo.
     _pass("forms", "route channels", "permutations.routing:route_channels", 1),
-    _pass("forms", "simplify upsampling", "forms.upsampling:simplify_upsampling", 1),
+    _pass("forms", "simplify upsampling", "convolutions.upsampling:simplify_upsampling", 1),
     _pass("finish", *_DEAD_CODE, 1),
 ]

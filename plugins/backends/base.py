@@ -15,7 +15,7 @@ class LazyBackend(Backend):
     """How to get the runtime."""
 
     def target(self, device: str) -> Target:
-        target: Target = import_module(f"{__package__}.profiles.{self.name}_{device}").TARGET
+        target: Target = import_module(f"{__package__}.{self.name}.profiles.{device}").TARGET
         return target
 
     def open(
@@ -28,7 +28,7 @@ class LazyBackend(Backend):
         options: Mapping[str, str] | None = None,
     ) -> Device:
         try:
-            driver = import_module(f"{__package__}.drivers.{self.name}")
+            driver = import_module(f"{__package__}.{self.name}.driver")
         except (ImportError, OSError) as error:
             cause = f"{self.name}:{device} is not available: its runtime does not import ({error})"
             raise MissingDeviceError(cause, self.installation) from None

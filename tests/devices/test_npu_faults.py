@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nnconv.plugins.backends.profiles.openvino_npu import PROFILE
+from nnconv.plugins.backends.openvino.profiles.npu import PROFILE
 from tests.devices.models import assert_same, fitted, noise, one_node, opened, operators, run
 
 IMAGE, VOLUME = noise(2, 3, 4, 5), noise(3, 2, 2, 4, 1)

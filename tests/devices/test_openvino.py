@@ -5,7 +5,8 @@ import onnx
 import pytest
 
 from nnconv.converter.errors import UnsupportedError
-from nnconv.plugins.backends.profiles import openvino_cpu, openvino_gpu, openvino_npu
+from nnconv.plugins.backends.openvino.profiles import cpu as openvino_cpu
+from nnconv.plugins.backends.openvino.profiles import gpu, npu
 from tests.devices.models import assert_same, fitted, noise, opened, operators, parse, run
 
 SIZES = {"N": 3, "H": 5, "W": 6, "T": 4}
@@ -209,7 +210,7 @@ def test_ties_are_quantized_by_an_exact_scale(openvino):
     assert y.tolist() == [153, 255, 0, 26, 221, 179]
 
 
-@pytest.mark.parametrize("profile", [openvino_gpu, openvino_npu])
+@pytest.mark.parametrize("profile", [gpu, npu])
 def test_every_plugin_gets_the_importers_workarounds(cpu, profile):
     model = parse(CASES["antialias"][1], 18)
     rewritten, inputs = fitted(model, profile.TARGET), inputs_for(model)

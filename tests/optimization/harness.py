@@ -15,7 +15,7 @@ from nnconv.converter.passes.policy import FAST_MATH, STRICT
 from nnconv.converter.pipeline import context_for, passes_for, run_passes
 from nnconv.converter.settings import Settings
 from nnconv.converter.target import Target
-from nnconv.plugins.backends.profiles.forms import ORT_CPU, ORT_FAST_FORMS
+from nnconv.plugins.backends.ort.forms.choices import ORT_CPU, ORT_FAST_FORMS
 
 PLAIN = Target("plain", fast_forms=ORT_FAST_FORMS)
 BLOCKED = Target("blocked", forms=ORT_CPU, fast_forms=ORT_FAST_FORMS)

@@ -11,8 +11,8 @@ import numpy as np
 from nnconv.converter.errors import MissingDeviceError, UnsupportedError
 from nnconv.converter.target import Target
 from nnconv.plugins.backend import Backend, Device, Session
-from nnconv.plugins.backends.drivers.common import interface, without_weights
 from nnconv.plugins.backends.ort import Ort
+from nnconv.plugins.driver_tools import interface, without_weights
 
 
 class FaultySession(Session):

@@ -1,0 +1,206 @@
+"""Loads, runs and compiles models with OpenVINO. Every device takes the same path."""
+
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import openvino as ov
+
+from nnconv.converter.errors import MissingDeviceError, UnsupportedError, quoted
+from nnconv.converter.graph.datatypes import Array
+from nnconv.plugins.backend import Device, DeviceInfo, Session
+from nnconv.plugins.backends.openvino import NPU_PLATFORMS
+from nnconv.plugins.driver_tools import interface, packed, unpacked, without_weights
+from nnconv.plugins.probe import probe
+
+DEFAULT_NPU_PLATFORM = "4000"
+
+_RUNTIME = f"OpenVINO {ov.__version__.partition('-')[0]}"
+_WAYS_OUT = {
+    "cpu": "reinstall openvino",
+    "gpu": "it needs an Intel GPU and its OpenCL driver (on Linux, intel-opencl-icd)",
+    "npu": (
+        "it needs an Intel Core Ultra and its NPU driver (on Linux, access to /dev/accel too);\n"
+        "without one, try --device npu --compile-only, or validate with --device sim:fp16"
+    ),
+}
+# Types that NumPy lacks, which the runtime takes and gives only as raw bytes.
+_RAW_TYPES = {
+    "i4": ir.DataType.INT4,
+    "u4": ir.DataType.UINT4,
+    "bf16": ir.DataType.BFLOAT16,
+    "f8e4m3": ir.DataType.FLOAT8E4M3FN,
+    "f8e5m2": ir.DataType.FLOAT8E5M2,
+}
+_SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:?")
+
+
+@cache
+def _core() -> Any:
+    return ov.Core()
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(_SOURCE_LOCATION.sub("", str(error)).split())
+
+
+@contextmanager
+def _refusals(refuser: str) -> Iterator[None]:
+    """The model has passed ONNX's checker, so failing to read or compile it is a refusal."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise UnsupportedError(f"{refuser} refused the model: {_reason(error)}") from None
+
+
+class OpenVinoSession(Session):
+    def __init__(self, compiled: Any, model: bytes | Path) -> None:
+        self._request = compiled.create_infer_request()
+        # The runtime merges the names of tensors that it finds equal, but keeps their order.
+        self._inputs, self._outputs = interface(without_weights(model))
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        self.timed_call(inputs)()
+        tensors = self._request.output_tensors
+        return {name: _to_array(x) for name, x in zip(self._outputs, tensors, strict=True)}
+
+    def timed_call(self, inputs: Mapping[str, Array]) -> Callable[[], object]:
+        request = self._request
+        if frozen := inputs.keys() - self._inputs:
+            cause = f"OpenVINO fixes the input {quoted(min(frozen))} at its default value"
+            raise UnsupportedError(cause)
+        # The request's own tensors are in memory that the device can read without a copy.
+        for name, tensor in zip(self._inputs, request.input_tensors, strict=True):
+            _fill(tensor, inputs[name])
+        return lambda: request.infer(share_outputs=True)
+
+
+def _fill(tensor: Any, array: Array) -> None:
+    tensor.shape = ov.Shape(array.shape)
+    if tensor.element_type.get_type_name() in _RAW_TYPES:
+        array = np.frombuffer(packed(array), tensor.data.dtype).reshape(tensor.data.shape)
+    tensor.data[...] = array
+
+
+def _to_array(tensor: Any) -> Array:
+    dtype = _RAW_TYPES.get(tensor.element_type.get_type_name())
+    if dtype is None:
+        return np.array(tensor.data)
+    return unpacked(tensor.data.tobytes(), dtype, list(tensor.shape))
+
+
+class OpenVinoDevice(Device):
+    """One of the runtime's plugins. AUTO and HETERO, which use the CPU, are never asked."""
+
+    def __init__(self, info: DeviceInfo, config: Mapping[str, object]) -> None:
+        self.info = info
+        self._plugin = info.processor.upper()
+        self._config = dict(config)
+
+    def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
+        """OpenVINO has no switch for its graph optimisation."""
+        return self._session(self._compile(self._read(model)), model)
+
+    def compile(self, model: bytes | Path, output: Path | None) -> list[Path]:
+        """Writes OpenVINO IR if the name ends in .xml, and otherwise the device's own blob."""
+        network = self._read(model)
+        compiled = self._compile(network)
+        if output is None:
+            return []
+        if output.suffix.lower() == ".xml":
+            # The runtime takes the suffix only in lower case.
+            ov.save_model(network, saved := output.with_suffix(".xml"), compress_to_fp16=False)
+            return [saved.replace(output), output.with_suffix(".bin")]
+        compiled.export_model(blob := io.BytesIO())
+        output.write_bytes(blob.getbuffer())
+        return [output]
+
+    def load_compiled(self, compiled: Path, model: bytes | Path) -> Session:
+        # From memory: a file that the runtime has mapped cannot be renamed on Windows.
+        if compiled.suffix.lower() == ".xml":
+            weights = compiled.with_suffix(".bin").read_bytes()
+            loaded = self._compile(_core().read_model(compiled.read_bytes(), weights))
+        else:
+            blob = io.BytesIO(compiled.read_bytes())
+            loaded = _core().import_model(blob, self._plugin, self._config)
+        return self._session(loaded, model)
+
+    def _read(self, model: bytes | Path) -> Any:
+        with _refusals("OpenVINO"):
+            return _core().read_model(model)
+
+    def _compile(self, network: Any) -> Any:
+        with _refusals(f"OpenVINO's {self._plugin} compiler"):
+            return _core().compile_model(network, self._plugin, self._config)
+
+    def _session(self, compiled: Any, model: bytes | Path) -> Session:
+        if self.info.kind == "compiler":
+            raise MissingDeviceError(f"{self.info.name} was opened only to compile")
+        placed = compiled.get_property("EXECUTION_DEVICES")
+        names = [placed] if isinstance(placed, str) else placed
+        if not all(name.startswith(self._plugin) for name in names):
+            raise UnsupportedError(f"OpenVINO placed the model on {', '.join(names)}")
+        return OpenVinoSession(compiled, model)
+
+
+def open_device(
+    device: str, threads: int | None, compile_only: bool, platform: str | None
+) -> Device:
+    if device == "npu" and compile_only:
+        return _open_npu_compiler(platform)
+    return _open_hardware(device, threads)
+
+
+def _open_hardware(device: str, threads: int | None) -> OpenVinoDevice:
+    name, plugin = f"openvino:{device}", device.upper()
+    try:
+        found = _core().get_property(plugin, "AVAILABLE_DEVICES")
+    except RuntimeError:  # This build has no such plugin.
+        found = []
+    if not found:
+        cause = f"{name} is not available: {_RUNTIME} found no {plugin}"
+        raise MissingDeviceError(cause, _WAYS_OUT[device])
+    hardware = _core().get_property(plugin, "FULL_DEVICE_NAME").strip()
+    if device == "npu":
+        return OpenVinoDevice(DeviceInfo(name, _RUNTIME, hardware, "float16", processor="npu"), {})
+    # Left to themselves, GPUs compute float32 models in float16, and newer CPUs in bfloat16.
+    config: dict[str, object] = {"INFERENCE_PRECISION_HINT": "f32"}
+    if device == "gpu":
+        return OpenVinoDevice(DeviceInfo(name, _RUNTIME, hardware, processor="gpu"), config)
+    # Otherwise the other operand of a product with quantized weights is quantized too.
+    config["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = 0
+    if threads:
+        # Pinned, the threads of every worker process would crowd onto the first cores.
+        config |= {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+    return OpenVinoDevice(DeviceInfo(name, _RUNTIME, hardware), config)
+
+
+def _open_npu_compiler(platform: str | None) -> OpenVinoDevice:
+    """Intel's compiler for one generation of NPU: by default, this machine's, or else 4000."""
+    platform = platform or _installed_npu_platform() or DEFAULT_NPU_PLATFORM
+    hardware = f"compiler for NPU {platform} ({NPU_PLATFORMS[platform]})"
+    info = DeviceInfo("openvino:npu", _RUNTIME, hardware, "float16", "compiler", "npu")
+    # The default compiler is the one in the package if there is one, and else the driver's.
+    device = OpenVinoDevice(info, {"NPU_PLATFORM": platform, "NPU_DEFER_WEIGHTS_LOAD": True})
+    if probe(device, compile_only=True):
+        raise MissingDeviceError(
+            f"openvino:npu cannot compile here: {_RUNTIME} found no NPU compiler",
+            "the Windows package has one; on Linux it comes with the NPU driver,\n"
+            "or run the Windows package under Wine, as docs/devices.md shows",
+        )
+    device.probed = True
+    return device
+
+
+def _installed_npu_platform() -> str | None:
+    try:
+        architecture = str(_core().get_property("NPU", "DEVICE_ARCHITECTURE"))
+    except RuntimeError:
+        return None
+    return next((platform for platform in NPU_PLATFORMS if platform in architecture), None)

@@ -1,0 +1,14 @@
+"""Opens ONNX Runtime's devices."""
+
+from nnconv.plugins.backend import Device
+from nnconv.plugins.backends.ort.session import OrtCpu
+
+
+def open_device(
+    device: str, threads: int | None, compile_only: bool, platform: str | None
+) -> Device:
+    if device == "cpu":
+        return OrtCpu(threads)
+    from nnconv.plugins.backends.ort.gpus import GPUS
+
+    return GPUS[device](threads)

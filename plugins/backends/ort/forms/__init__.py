@@ -1,0 +1,1 @@
+"""Passes that write a construct in the form that the CPU provider runs fastest."""

@@ -1,0 +1,53 @@
+"""The fastest form of each construct on each runtime, for `Target.forms`.
+
+A construct that is not named here takes the first form that its pass offers: the native operator,
+or the graph as it stands. That was fastest on OpenVINO, which fuses these constructs itself.
+"""
+
+from collections.abc import Callable, Mapping
+
+from nnconv.converter.passes.framework import Pass
+from nnconv.plugins.backends.ort.forms import permutations
+from nnconv.plugins.backends.ort.forms.average_pool import convolve_average_pools
+from nnconv.plugins.backends.ort.forms.interleaved_input import read_interleaved_input
+from nnconv.plugins.backends.ort.forms.narrow_convolutions import cut_narrow_convolutions
+from nnconv.plugins.backends.ort.forms.nchwc_operators import stay_blocked
+from nnconv.plugins.backends.ort.forms.prelu import expand_prelu
+from nnconv.plugins.backends.ort.forms.widening import widen_channels
+
+
+def _always(form: str) -> Callable[..., str]:
+    return lambda **facts: form
+
+
+_STAYING_BLOCKED = (
+    "channel_gate",
+    "channel_prelu",
+    "channel_scale",
+    "channels",
+    "global_mean",
+    "lone_activation",
+    "residual",
+    "upsampling",
+)
+
+ORT_CPU: Mapping[str, Callable[..., str]] = {
+    **dict.fromkeys(_STAYING_BLOCKED, _always("blocked")),
+    "average_pool": _always("convolution"),
+    "image_input": _always("interleaved"),
+    "narrow_convolution": _always("cut"),
+    "prelu": _always("pieces"),
+    "permutation": permutations.on_ort_cpu,
+}
+"""Measured on x86-64, where convolutions work in a blocked layout."""
+
+ORT_FAST_FORMS = [
+    Pass("widen channels", widen_channels, fewest_nodes=2),
+    Pass("convolve average pools", convolve_average_pools),
+    Pass("stay in the blocked layout", stay_blocked),
+    Pass("cut narrow convolutions", cut_narrow_convolutions),
+    Pass("read interleaved input", read_interleaved_input, fewest_nodes=2),
+    Pass("expand PReLU", expand_prelu),
+]
+
+OPENVINO_CPU: Mapping[str, Callable[..., str]] = {"permutation": permutations.on_openvino_cpu}

@@ -1,0 +1,190 @@
+"""Writes what lies between convolutions so that it stays in their blocked layout.
+
+With `D(c)` a depthwise 1x1 convolution that multiplies each channel by `c`:
+
+PRelu(x, a)                    =>     Relu(x) + D(-a)(Relu(D(-1)(x)))
+x * c + d                      =>     D(c)(x), with the bias d
+Clip(x + y)                    =>     Clip(D(1)(x + y)), which is one kernel
+Conv(x) + Pad(y)               =>     Conv(x) + D(1)(Pad(y))
+x * gate[N, C, 1, 1]           =>     x * Resize(gate)
+ReduceMean(x, [2, 3])          =>     GlobalAveragePool(x)
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import onnx_ir as ir
+
+from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.passes.convolutions.affine import OPERATORS, per_channel, run_from
+from nnconv.converter.passes.convolutions.images import image_channels, repeat_pixels
+from nnconv.converter.passes.framework import Context, attribute, replace
+from nnconv.converter.passes.matching import (
+    SMALL,
+    dims,
+    either_way,
+    emit_before,
+    is_constant,
+    operand,
+    optional_operand,
+    producer,
+    same_shape,
+    set_operand,
+    sole_user,
+    static_shape,
+)
+from nnconv.plugins.backends.ort.forms.blocks import (
+    BLOCK,
+    POOLS,
+    averages_image,
+    channelwise,
+    is_aligned,
+    runs_blocked,
+)
+
+type Blocked = set[ir.Value | None]
+
+_FIRST_RESIZE_OPSET = 11
+_BLOCKED_ACTIVATIONS = ("Gelu", "HardSigmoid", "HardSwish", "Relu", "Sigmoid", "Tanh")
+_BLOCKED_ONLY_WHEN_FUSED = ("Clip", "LeakyRelu")
+
+
+def stay_blocked(context: Context) -> int:
+    blocked: Blocked = set()
+    changes = 0
+    for node in list(context.graph):
+        if node.graph is None or node.domain:
+            continue
+        if node.op_type not in ("Conv", "PRelu", *POOLS) and blocked.isdisjoint(node.inputs):
+            continue
+        emit_before(context.op, node)
+        image = operand(node, 0) if node.op_type == "ReduceMean" else node.outputs[0]
+        rules = _RULES.get(node.op_type, ()) if is_aligned(image) else ()
+        changes += any(rule(context, node, blocked) for rule in rules)
+        if node.graph is not None and _is_blocked(node, blocked):
+            blocked.add(node.outputs[0])
+    return changes
+
+
+def _is_blocked(node: ir.Node, blocked: Blocked) -> bool:
+    """Whether the runtime will compute a node's result in the blocked layout."""
+    x, result = optional_operand(node, 0), node.outputs[0]
+    if x is None:
+        return False
+    match node.op_type:
+        case "Conv":
+            return runs_blocked(node)
+        case "Add" | "Mul" | "Sum":
+            return blocked.issuperset(node.inputs) and all(
+                dims(y) == dims(result) for y in node.inputs
+            )
+        case "Concat":
+            aligned = all(y in blocked and image_channels(y) % BLOCK == 0 for y in node.inputs)
+            return aligned and attribute(node, "axis") == 1
+        case name if name in POOLS:
+            return image_channels(x) >= BLOCK and image_channels(x) % BLOCK == 0
+        case name if name in _BLOCKED_ONLY_WHEN_FUSED:
+            return x in blocked and _is_fused(x)
+    return x in blocked and node.op_type in ("BatchNormalization", "Resize", *_BLOCKED_ACTIVATIONS)
+
+
+def _is_fused(x: ir.Value) -> bool:
+    """Whether the one node that reads `x` can become part of the convolution that writes it."""
+    return producer(x, "Conv") is not None and sole_user(x) is not None
+
+
+def _wanted(context: Context, construct: str) -> bool:
+    return context.choose(construct, ["plain", "blocked"]) == "blocked"
+
+
+def _prelu(context: Context, node: ir.Node, blocked: Blocked) -> bool:
+    op, x = context.op, operand(node, 0)
+    slope = per_channel(operand(node, 1), x)
+    # An infinite slope would meet a 0.
+    if slope is None or not np.isfinite(slope).all():
+        return False
+    if x not in blocked and math.prod(static_shape(x) or [SMALL]) < SMALL:
+        return False
+    if not _wanted(context, "channel_prelu"):
+        return False
+    negative = channelwise(op, op.Relu(channelwise(op, x, -1)), -slope)
+    positive = op.Relu(x if x in blocked else channelwise(op, x, 1))
+    replace(op, node, [result := op.Add(negative, positive)])
+    blocked.add(result)
+    return True
+
+
+def _scale_and_shift(context: Context, node: ir.Node, blocked: Blocked) -> bool:
+    run = run_from(node) if context.may_change.rounding else None
+    last = run and run.result.producer()
+    if run is None or last is None or not _wanted(context, "channel_scale"):
+        return False
+    replace(context.op, last, [result := channelwise(context.op, run.x, run.scale, run.shift)])
+    blocked.add(result)
+    return True
+
+
+def _activation(context: Context, node: ir.Node, blocked: Blocked) -> bool:
+    x = operand(node, 0)
+    bounds_known = all(y is None or is_constant(y) for y in node.inputs[1:])
+    if not context.may_change.signed_zeros or _is_fused(x) or not bounds_known:
+        return False
+    return _wanted(context, "lone_activation") and _block_operand(context, node, x, blocked)
+
+
+def _residual(context: Context, node: ir.Node, blocked: Blocked) -> bool:
+    """One plain operand would keep this sum, and every later one on its trunk, from fusing."""
+    for branch, trunk in either_way(node):
+        if trunk in blocked or is_constant(trunk) or not same_shape(branch, trunk):
+            continue
+        if _is_fused(branch) and not node.outputs[0].is_graph_output():
+            return _wanted(context, "residual") and _block_operand(context, node, trunk, blocked)
+    return False
+
+
+def _block_operand(context: Context, node: ir.Node, x: ir.Value, blocked: Blocked) -> bool:
+    set_operand(node, node.inputs.index(x), copy := channelwise(context.op, x, 1))
+    blocked.add(copy)
+    return True
+
+
+def _gate(context: Context, node: ir.Node, blocked: Blocked) -> bool:
+    """Mul stays blocked only if its operands have one shape."""
+    op = context.op
+    for x, gate in either_way(node):
+        sizes = dims(x) or ()
+        if x not in blocked or is_constant(gate) or dims(gate) != (*sizes[:2], 1, 1):
+            continue
+        known = sizes[0] is not None and all(isinstance(size, int) for size in sizes[2:])
+        can_block = gate in blocked or context.may_change.signed_zeros
+        if not known or sizes[2:] == (1, 1) or not can_block:
+            continue
+        if op.opset < _FIRST_RESIZE_OPSET or not _wanted(context, "channel_gate"):
+            continue
+        source = gate if gate in blocked else channelwise(op, gate, 1)
+        spread = repeat_pixels(op, source, op.const([1, 1, *sizes[2:]], FLOAT32))
+        spread.shape = x.shape
+        set_operand(node, node.inputs.index(gate), spread)
+        blocked.add(spread)
+        return True
+    return False
+
+
+def _global_mean(context: Context, node: ir.Node, blocked: Blocked) -> bool:
+    op, x = context.op, operand(node, 0)
+    if not averages_image(node) or image_channels(x) % BLOCK or not _wanted(context, "global_mean"):
+        return False
+    blocked.add(mean := op.GlobalAveragePool(x))
+    replace(op, node, [mean if attribute(node, "keepdims", 1) else op.Flatten(mean)])
+    return True
+
+
+_RULES: dict[str, list[Callable[[Context, ir.Node, Blocked], bool]]] = {
+    **{name: [_scale_and_shift] for name in OPERATORS},
+    **{name: [_activation] for name in _BLOCKED_ONLY_WHEN_FUSED},
+    "Add": [_scale_and_shift, _residual],
+    "Mul": [_scale_and_shift, _gate],
+    "PRelu": [_prelu],
+    "ReduceMean": [_global_mean],
+}

@@ -1,0 +1,19 @@
+"""ONNX Runtime's Core ML provider. Nothing here was measured on it.
+
+Core ML has ranks up to 5, and the provider takes few operators. Those below are written with
+more common ones, and it is left to refuse whatever else it lacks.
+"""
+
+from nnconv.converter.passes.fitting.driver import fit
+from nnconv.converter.passes.fitting.profile import Profile, by_operator
+from nnconv.converter.target import Target
+from nnconv.plugins.backends.ort.workarounds import optimizer
+
+PROFILE = Profile(
+    kernels=by_operator({"GlobalLpPool LogSoftmax LpPool Neg ReduceSumSquare Sum": ()}),
+    max_rank=5,
+    certain=False,
+    workarounds=[*optimizer.OF_THE_OPTIMISER],
+)
+
+TARGET = Target("ort:coreml", [fit(PROFILE)])

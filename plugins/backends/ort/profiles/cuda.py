@@ -1,0 +1,62 @@
+"""ONNX Runtime's CUDA provider, from its published table of kernels and not from a GPU.
+
+Releases only add kernels, so a node that cannot be fitted is left for the runtime to refuse.
+"""
+
+from nnconv.converter.graph.datatypes import (
+    FLOATS,
+    INT8,
+    INT32,
+    INT64,
+    NIBBLES,
+    UINT8,
+    UINT32,
+    UINT64,
+)
+from nnconv.converter.passes.fitting import decompositions, integers, recurrent
+from nnconv.converter.passes.fitting.driver import fit
+from nnconv.converter.passes.fitting.profile import BOOL, INTEGERS, Profile, Workaround, by_operator
+from nnconv.converter.passes.tails import exact_tails
+from nnconv.converter.target import Target
+from nnconv.plugins.backends.ort.workarounds import optimizer, transposes
+
+_WIDE = (*FLOATS, INT32, INT64, UINT32, UINT64)
+_THROUGH_FLOAT = "integers are reduced as floats"
+
+PROFILE = Profile(
+    kernels=by_operator(
+        {
+            "GlobalLpPool LpPool": (),
+            "ArgMax ArgMin MatMul Pad PRelu Relu": FLOATS,
+            "Add CumSum Div Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Sub": _WIDE,
+            "Clip": (*FLOATS, INT64, UINT64, INT8, UINT8),
+            "DequantizeLinear": (INT8, UINT8, *NIBBLES),
+            "Equal": (*_WIDE, BOOL),
+            "GatherND": (*FLOATS, INT64, BOOL),
+            "Pow ReduceMax ReduceMin ReduceSum": (*FLOATS, INT32, INT64),
+            "Resize": (*FLOATS, INT32, UINT8),
+            "Where": (*FLOATS, INT32, INT64, UINT8),
+        }
+    ),
+    certain=False,
+    workarounds=[
+        *optimizer.OF_THE_OPTIMISER,
+        transposes.PRODUCT_OF_UNLIKE_RANKS,
+        Workaround("Div Mod", INTEGERS, integers.divide_without_traps, "x / 0 is undefined"),
+        Workaround("ReduceSum", INTEGERS, integers.sum_by_scanning, _THROUGH_FLOAT),
+        Workaround(
+            "ReduceMax ReduceMin ReduceProd", INTEGERS, integers.reduce_by_halving, _THROUGH_FLOAT
+        ),
+        Workaround(
+            "ReduceL1 ReduceSumSquare", INTEGERS, decompositions.reduce_as_sum, _THROUGH_FLOAT
+        ),
+        Workaround(
+            "GRU LSTM",
+            FLOATS,
+            recurrent.with_cudnn_options,
+            "cuDNN has only the default activations, no peepholes, and one kind of GRU reset",
+        ),
+    ],
+)
+
+TARGET = Target("ort:cuda", [exact_tails("BatchNormalization"), fit(PROFILE)])

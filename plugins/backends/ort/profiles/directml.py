@@ -1,0 +1,27 @@
+"""ONNX Runtime's DirectML provider. Nothing here was measured on it.
+
+Which types it has depends on the GPU's feature level, so it is left to refuse what it lacks.
+"""
+
+from nnconv.converter.passes.fitting import integers
+from nnconv.converter.passes.fitting.driver import fit
+from nnconv.converter.passes.fitting.profile import INTEGERS, Profile, Workaround
+from nnconv.converter.passes.tails import exact_tails
+from nnconv.converter.target import Target
+from nnconv.plugins.backends.ort.workarounds import optimizer, transposes
+
+PROFILE = Profile(
+    certain=False,
+    workarounds=[
+        *optimizer.OF_THE_OPTIMISER,
+        transposes.PRODUCT_OF_UNLIKE_RANKS,
+        Workaround(
+            "Div Mod",
+            INTEGERS,
+            integers.divide_without_traps,
+            "a constant INT_MIN / -1 kills the process",
+        ),
+    ],
+)
+
+TARGET = Target("ort:directml", [exact_tails("BatchNormalization"), fit(PROFILE)])

@@ -1,0 +1,129 @@
+"""Loads, runs and compiles models with ONNX Runtime."""
+
+import ctypes
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import onnxruntime as ort
+
+from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import Array
+from nnconv.plugins.backend import Device, DeviceInfo, Session
+from nnconv.plugins.driver_tools import packed, processor_name, unpacked
+
+RUNTIME = f"onnxruntime {ort.__version__}"
+FATAL_ONLY = 4
+CPU_PROVIDER = "CPUExecutionProvider"
+# Types that NumPy lacks, which the runtime takes and gives only as raw bytes.
+_RAW_TYPE = re.compile(r"tensor\((u?int[24]|bfloat16|float[48].*)\)")
+_REFUSAL = re.compile("NOT_IMPLEMENTED|is not a registered function/op|is under development")
+_STATUS_PREFIX = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ")
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The runtime's exceptions share no narrower base.
+        if not _REFUSAL.search(str(error)):
+            raise
+        reason = _STATUS_PREFIX.sub("", str(error)).strip()
+        raise UnsupportedError(f"ONNX Runtime refused the model: {reason}") from None
+
+
+class OrtSession(Session):
+    def __init__(self, session: Any) -> None:
+        self._session = session
+        outputs = session.get_outputs()
+        self._names = [x.name for x in outputs]
+        self._raw = any(_RAW_TYPE.match(x.type) for x in [*session.get_inputs(), *outputs])
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        with _refusals():
+            results: Any = self.timed_call(inputs)()
+        arrays = map(_from_raw, results) if self._raw else results
+        return dict(zip(self._names, arrays, strict=True))
+
+    def timed_call(self, inputs: Mapping[str, Array]) -> Callable[[], object]:
+        if self._raw:
+            values = {name: _to_raw(array) for name, array in inputs.items()}
+            return partial(self._session.run_with_ort_values, self._names, values)
+        arrays = {name: np.asarray(array, order="C") for name, array in inputs.items()}
+        return partial(self._session.run, self._names, arrays)
+
+
+def _to_raw(array: Array) -> Any:
+    dtype, data = ir.DataType.from_numpy(array.dtype), packed(array)
+    value = ort.OrtValue.ortvalue_from_shape_and_type(list(array.shape), dtype.value)
+    ctypes.memmove(value.data_ptr(), data, len(data))
+    return value
+
+
+def _from_raw(value: Any) -> Array:
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return unpacked(data, ir.DataType(value.element_type()), value.shape())
+
+
+class OrtDevice(Device):
+    def __init__(self, threads: int | None) -> None:
+        self._threads = threads or 0
+
+    def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
+        return OrtSession(self._session(model, partial(self._options, optimize)))
+
+    def compile(self, model: bytes | Path, output: Path | None) -> list[Path]:
+        """Writes the optimised model: in the runtime's own format if its name ends in .ort."""
+        if output is None:
+            self._session(model, self._options)
+            return []
+        data = output.with_name(f"{output.name}.data")
+
+        def saving_options() -> Any:
+            options = self._options()
+            # The level above adds layouts that suit only this processor, and is redone at loading.
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+            options.optimized_model_filepath = str(output)
+            if isinstance(model, Path) and output.suffix.lower() != ".ort":
+                key = "session.optimized_model_external_initializers_file_name"
+                options.add_session_config_entry(key, data.name)
+            return options
+
+        self._session(model, saving_options)
+        return [output, data] if data.exists() else [output]
+
+    def load_compiled(self, compiled: Path, model: bytes | Path) -> Session:
+        return self.load(compiled)
+
+    def _options(self, optimize: bool = True) -> Any:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = self._threads
+        options.log_severity_level = FATAL_ONLY
+        if not optimize:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return options
+
+    @abstractmethod
+    def _session(self, model: bytes | Path, new_options: Callable[[], Any]) -> Any:
+        """A session that has every node on this device."""
+
+
+class OrtCpu(OrtDevice):
+    def __init__(self, threads: int | None) -> None:
+        super().__init__(threads)
+        self.info = DeviceInfo("ort:cpu", RUNTIME, processor_name())
+
+    def _session(self, model: bytes | Path, new_options: Callable[[], Any]) -> Any:
+        return create_session(model, new_options(), [CPU_PROVIDER])
+
+
+def create_session(model: bytes | Path, options: Any, providers: list[Any] | None) -> Any:
+    # With fallback, the Python wrapper answers any provider's error by trying the CPU.
+    with _refusals():
+        return ort.InferenceSession(model, options, providers, enable_fallback=0)

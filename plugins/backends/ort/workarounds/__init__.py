@@ -1,0 +1,1 @@
+"""Ways around the faults of ONNX Runtime."""

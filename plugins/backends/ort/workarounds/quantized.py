@@ -1,0 +1,216 @@
+"""Keeps ONNX Runtime from fusing QDQ groups into kernels that compute otherwise. Seen in 1.32."""
+
+from functools import partial
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Value
+
+from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, UINT8, Array
+from nnconv.converter.passes.fitting import quantization
+from nnconv.converter.passes.fitting.nodes import again, operands
+from nnconv.converter.passes.fitting.profile import Workaround
+from nnconv.converter.passes.framework import Context, Pass, attribute, constant_of, rewrite
+from nnconv.converter.passes.matching import (
+    dims,
+    either_way,
+    is_constant,
+    operand,
+    optional_operand,
+    producer,
+    rank,
+    sole_user,
+)
+from nnconv.plugins.backends.ort.workarounds.barriers import barrier, source_of
+
+_PRODUCTS = "Conv ConvTranspose Gemm MatMul"
+_ONE_SCALE = "the optimiser gives data with several scales to kernels that take one"
+
+
+def dequantizer_of(x: Value | None) -> ir.Node | None:
+    """The DequantizeLinear that gives `x`, or that the optimiser will repeat in front of it."""
+    return source_of(x, "DequantizeLinear", quantization.PASS_QUANTIZATION_ON)
+
+
+def _product_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
+    x, weights, *bias = operands(node)
+    of_x, of_weights = dequantizer_of(x), dequantizer_of(weights)
+    if of_x and of_weights and _suits_integer_kernel(node, of_x, of_weights):
+        return None
+    # Left as they are, these would go to MatMulNBits, which rounds the other operand to 8 bits.
+    if node.op_type in ("Gemm", "MatMul") and (stored := _stored_bytes(weights)):
+        weights = quantization.dequantize(context, stored) or weights
+    if not of_x and weights is node.inputs[1]:
+        return None
+    return again(context.op, node, barrier(context.op, x) if of_x else x, weights, *bias)
+
+
+def _stored_bytes(weights: Value) -> ir.Node | None:
+    node = producer(weights, "DequantizeLinear")
+    if node is None or rank(weights) != 2 or operand(node, 0).dtype not in (INT8, UINT8):
+        return None
+    return node if _is_of_weights(node) else None
+
+
+def _suits_integer_kernel(node: ir.Node, of_x: ir.Node, of_weights: ir.Node) -> bool:
+    """It takes 8-bit data with one scale, a scale for each channel, and a bias in their units."""
+    if operand(of_x, 0).dtype not in (INT8, UINT8):
+        return False
+    x_scale, scale = (constant_of(y.inputs[1]) for y in (of_x, of_weights))
+    if x_scale is None or scale is None or attribute(of_weights, "block_size"):
+        return True
+    is_moved = node.inputs[1] is not of_weights.outputs[0]
+    if x_scale.size > 1 or not (scale.size == 1 or is_moved or _is_per_output(node, of_weights)):
+        return False
+    bias = optional_operand(node, 2)
+    return bias is None or _suits_sums(bias, x_scale.item() * scale.ravel())
+
+
+def _is_per_output(node: ir.Node, of_weights: ir.Node) -> bool:
+    own = rank(of_weights.inputs[0])
+    if not own or (node.op_type == "MatMul" and own != 2):
+        return False
+    is_first = node.op_type == "Conv" or attribute(node, "transB")
+    return bool(attribute(of_weights, "axis", 1) % own == (0 if is_first else 1))
+
+
+def _suits_sums(bias: Value, scale: Array) -> bool:
+    """Whether a bias is in the units of the kernel's int32 sums, or can be rounded to them."""
+    if (floats := constant_of(bias)) is not None:
+        return bool(np.abs(floats).max(initial=0) < 2.0**30 * np.abs(scale).max())
+    if (node := dequantizer_of(bias)) is None or (own := constant_of(node.inputs[1])) is None:
+        return True
+    zero_point = constant_of(optional_operand(node, 2))
+    if (zero_point is not None and zero_point.any()) or len({own.size, scale.size} - {1}) > 1:
+        return False
+    return np.allclose(own.ravel(), scale, rtol=1e-5, atol=0)
+
+
+def _in_floats(context: Context, node: ir.Node) -> list[Value] | None:
+    (x,) = operands(node)
+    return again(context.op, node, barrier(context.op, x)) if dequantizer_of(x) else None
+
+
+def _overhanging_pool_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
+    is_miscounted = attribute(node, "ceil_mode") and attribute(node, "count_include_pad")
+    return _in_floats(context, node) if is_miscounted else None
+
+
+def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
+    x, *parameters = node.inputs
+    earlier = source_of(x, "DequantizeLinear")
+    if x is None or earlier is None or not producer(earlier.inputs[0], "QuantizeLinear"):
+        return None
+    if all(_are_equal(optional_operand(node, i), optional_operand(earlier, i)) for i in (1, 2)):
+        return None
+    return again(context.op, node, barrier(context.op, x), *parameters)
+
+
+def _quantize_apart_from_indices(context: Context, node: ir.Node) -> list[Value] | None:
+    x, *parameters = operands(node)
+    pool = source_of(x, "MaxPool", ("Squeeze", "Unsqueeze"))
+    if pool is None or len(pool.outputs) == 1:
+        return None
+    return again(context.op, node, barrier(context.op, x), *parameters)
+
+
+def _quantize_per_axis_apart(context: Context, node: ir.Node) -> list[Value] | None:
+    x, *parameters = operands(node)
+    if x.producer() is None or not _has_several_scales(node):
+        return None
+    return again(context.op, node, barrier(context.op, x), *parameters)
+
+
+def _dequantize_per_axis_apart(context: Context, node: ir.Node) -> Value | None:
+    if _is_of_weights(node) or not _has_several_scales(node):
+        return None
+    return barrier(context.op, *again(context.op, node, *node.inputs))
+
+
+def _has_several_scales(node: ir.Node) -> bool:
+    return dims(node.inputs[1]) not in ((), (1,), None)
+
+
+def _is_of_weights(dequantizer: ir.Node) -> bool:
+    quantizer = producer(dequantizer.inputs[0], "QuantizeLinear")
+    return is_constant((quantizer or dequantizer).inputs[0])
+
+
+def _are_equal(a: Value | None, b: Value | None) -> bool:
+    first, second = constant_of(a), constant_of(b)
+    return a is b or (first is not None and second is not None and np.array_equal(first, second))
+
+
+def _sums_apart(context: Context, node: ir.Node) -> Value | None:
+    """Hides the Cast of a MatMulInteger from scales or a bias that are not one for each column."""
+    product, sums = producer(node.inputs[0], "MatMulInteger"), node.outputs[0]
+    if product is None or (scaling := sole_user(sums, "Mul")) is None:
+        return None
+    sizes = dims(product.inputs[1]) or ()
+    scales = next((producer(y, "Mul") for x, y in either_way(scaling) if x is sums), None)
+    scaled = scaling.outputs[0]
+    biases = [y for x, y in either_way(sole_user(scaled, "Add")) if x is scaled and is_constant(y)]
+    if scales is None or (
+        len(sizes) == 2
+        and all(dims(y) in ((), (1,), sizes[1:], None) for y in scales.inputs)
+        and all(dims(y) == sizes[1:] for y in biases)
+    ):
+        return None
+    return barrier(context.op, *again(context.op, node, *node.inputs))
+
+
+def _float_bias_apart(context: Context, node: ir.Node) -> list[Value] | None:
+    x, *others = operands(node)
+    bias = optional_operand(node, 2)
+    if context.op.opset >= 11 or not dequantizer_of(x) or not bias or dequantizer_of(bias):
+        return None
+    return again(context.op, node, barrier(context.op, x), *others)
+
+
+BIAS_BEFORE_ROUND = Pass(
+    "bias-before-round",
+    partial(rewrite, rules=dict.fromkeys(_PRODUCTS.split(), _float_bias_apart)),
+)
+"""The optimiser quantizes a float bias with Round, even at opset 10, which has none."""
+
+WORKAROUNDS = (
+    Workaround(
+        _PRODUCTS,
+        FLOATS,
+        _product_in_floats,
+        "beside a quantized operand, the optimiser quantizes a float one, "
+        "and overlooks a bias's scale and the axis of the weights' scales",
+    ),
+    Workaround(
+        "Softmax",
+        FLOATS,
+        _in_floats,
+        "the integer kernel rounds 1 / scale down, so 255 levels become 254",
+    ),
+    Workaround(
+        "AveragePool",
+        FLOATS,
+        _overhanging_pool_in_floats,
+        "the integer kernel counts what a ceil_mode window has past the padding",
+    ),
+    Workaround(
+        "QuantizeLinear",
+        FLOATS,
+        _requantize_apart,
+        "the optimiser merges two roundings into one, with a third scale",
+    ),
+    Workaround(
+        "QuantizeLinear",
+        FLOATS,
+        _quantize_apart_from_indices,
+        "the optimiser rounds before a MaxPool too, which changes its indices",
+    ),
+    Workaround("QuantizeLinear", FLOATS, _quantize_per_axis_apart, _ONE_SCALE),
+    Workaround("DequantizeLinear", (INT8, UINT8), _dequantize_per_axis_apart, _ONE_SCALE),
+    Workaround(
+        "Cast",
+        [INT32],
+        _sums_apart,
+        "the optimiser fuses MatMulInteger with scales and a bias of any shape",
+    ),
+)

@@ -1,0 +1,123 @@
+"""Stores int8 weights as uint8, so that ONNX Runtime's integer kernels are right without VNNI.
+
+There its uint8 by int8 kernels add pairs of products in 16 bits, which saturate unless the weights
+stay within 64. Its uint8 by uint8 kernels are exact. Seen in 1.32; the runtime does the same if a
+session sets `session.x64quantprecision`, which a model cannot ask for.
+"""
+
+from functools import cache, partial
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Value
+
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import INT8, INT32, UINT8, Array
+from nnconv.converter.passes.constants import derive
+from nnconv.converter.passes.framework import (
+    Context,
+    Pass,
+    attribute,
+    constant_of,
+    remove_unused_constants,
+)
+from nnconv.converter.passes.matching import (
+    dims,
+    emit_before,
+    is_constant,
+    operand,
+    optional_operand,
+    producer,
+    set_operand,
+    static_shape,
+)
+from nnconv.plugins.backends.ort.workarounds.quantized import dequantizer_of
+
+_LARGEST_SAFE_WEIGHT = 64
+_OFFSET = 128
+_WEIGHTS_AND_ZERO_POINT = {
+    ("", "MatMulInteger"): (1, 3),
+    ("", "QLinearConv"): (3, 5),
+    ("", "QLinearMatMul"): (3, 5),
+    ("com.microsoft", "DynamicQuantizeMatMul"): (1, 3),
+    ("com.microsoft", "MatMulIntegerToFloat"): (1, 5),
+    ("com.microsoft", "QAttention"): (1, 7),
+    ("com.microsoft", "QGemm"): (3, 5),
+}
+
+
+def _make_weights_unsigned(context: Context) -> int:
+    op, main, changes = context.op, context.graph, 0
+    shifted = cache(partial(derive, op, _shift, dtype=UINT8))  # weights may be shared
+    for product in [*main.all_nodes()]:
+        if product.graph is None or (found := _holder_of_weights(product)) is None:
+            continue
+        node, at, zero_at = found
+        if node.graph is None or not _may_saturate(product, operand(node, at)):
+            continue
+        op.graph = node.graph
+        emit_before(op, node)
+        zero_point = optional_operand(node, zero_at) or _zero_point_of(op, node)
+        for index, x in ((at, operand(node, at)), (zero_at, zero_point)):
+            is_shared = is_constant(x) and node.graph is main
+            set_operand(node, index, shifted((x,)) if is_shared else _unsigned(op, x))
+        changes += 1
+    op.graph, op.anchor = main, None
+    if changes:
+        remove_unused_constants(main)
+        context.note(
+            "int8 weights are stored as uint8, or sums would saturate on processors without VNNI; "
+            "weights of 7 bits (reduce_range) would keep ONNX Runtime's faster kernels"
+        )
+    return changes
+
+
+UNSIGNED_WEIGHTS = Pass("unsigned-weights", _make_weights_unsigned)
+
+
+def _holder_of_weights(product: ir.Node) -> tuple[ir.Node, int, int] | None:
+    """The node that reads a product's integer weights, and where it has them and their zero."""
+    if producer(product.outputs[0], "ConvInteger"):  # its kernel has the operands the other way
+        return (product, 0, 2) if operand(product, 1).dtype == UINT8 else None
+    if places := _WEIGHTS_AND_ZERO_POINT.get((product.domain, product.op_type)):
+        # Signed data has kernels of its own, and none for unsigned weights.
+        return None if operand(product, 0).dtype == INT8 else (product, *places)
+    if product.domain or product.op_type not in ("Conv", "Gemm", "MatMul"):
+        return None
+    of_x, of_weights = map(dequantizer_of, product.inputs[:2])
+    return (
+        (of_weights, 0, 2)
+        if of_x and of_weights and static_shape(of_weights.inputs[1]) is not None
+        else None
+    )
+
+
+def _may_saturate(product: ir.Node, weights: Value) -> bool:
+    group = attribute(product, "group", 1)
+    is_depthwise = group > 1 and (dims(weights) or ())[:2] == (group, 1)
+    if weights.dtype != INT8 or is_depthwise:
+        return False
+    data = constant_of(weights)
+    return (
+        data is None or max(-int(data.min(initial=0)), data.max(initial=0)) > _LARGEST_SAFE_WEIGHT
+    )
+
+
+def _zero_point_of(op: Emitter, node: ir.Node) -> Value:
+    """The zero point that a node has when it names none."""
+    has_scale = node.op_type in ("DequantizeLinear", "QuantizeLinear")
+    return op.const(np.zeros((static_shape(node.inputs[1]) or ()) if has_scale else (), np.int8))
+
+
+def _unsigned(op: Emitter, x: Value) -> Value:
+    if is_constant(x):
+        return derive(op, _shift, [x], dtype=UINT8)
+    quantizer = producer(x, "QuantizeLinear")
+    if quantizer and (zero_point := optional_operand(quantizer, 2)):
+        attributes = {k: v for k, v in quantizer.attributes.items() if k != "output_dtype"}
+        return op.QuantizeLinear(*quantizer.inputs[:2], _unsigned(op, zero_point), **attributes)
+    return op.Cast(op.Add(op.Cast(x, to=INT32), _OFFSET), to=UINT8)
+
+
+def _shift(levels: Array) -> Array:
+    return levels.view(np.uint8) ^ np.uint8(_OFFSET)

@@ -1,0 +1,121 @@
+"""Ways around the faults of ONNX Runtime's optimiser in moving and fusing a Transpose."""
+
+from collections.abc import Callable
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Value
+
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT16
+from nnconv.converter.passes.fitting.nodes import again, operands
+from nnconv.converter.passes.fitting.profile import Workaround
+from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.matching import dims, optional_operand, producer, rank, small_constant
+from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, barrier
+
+_STOP_TRANSPOSES = frozenset(
+    {"AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "MatMul", "Gemm"}
+)
+_TO_CHANNELS_FIRST = (0, 3, 1, 2)
+_MOST_NODES_SEARCHED = 64
+
+
+def resize_untransposed(context: Context, node: ir.Node) -> Value | None:
+    """A linear Resize in five dimensions, where no Transpose is pushed through it."""
+    op, x = context.op, operands(node)[0]
+    if attribute(node, "mode") != "linear" or rank(x) != 4 or "axes" in node.attributes:
+        return None
+    # A lone Transpose from channels-last is handled well.
+    is_safe = _orders(_upstream(x)) in ([], [_TO_CHANNELS_FIRST])
+    if is_safe or optional_operand(node, 1) is not None:
+        return None
+    scales, sizes = (_with_leading_one(op, optional_operand(node, i)) for i in (2, 3))
+    (resized,) = again(op, node, op.Unsqueeze(x, [0]), None, scales, sizes)
+    return op.Squeeze(resized, [0])
+
+
+def _with_leading_one(op: Emitter, x: Value | None) -> Value | None:
+    data = small_constant(x)
+    if data is None:
+        return x and op.Concat(op.const([1], x.dtype), x, axis=0)
+    return op.const(np.insert(data, 0, 1)) if data.size else None
+
+
+def _product_at_one_rank(context: Context, node: ir.Node) -> Value | None:
+    op, (a, b) = context.op, operands(node)
+    rank_a, rank_b = rank(a), rank(b)
+    if not rank_a or not rank_b or rank_a == rank_b:
+        return None
+    is_misread = rank_b == 1 and _orders(_upstream(a))  # seen in 1.32
+    if not (is_misread or _may_be_transposed_then_cast(a) or _may_be_transposed_then_cast(b)):
+        return None
+    # A vector is a row on the left, and a column on the right. That axis is not in the result.
+    added = [*range(abs(rank_a - rank_b))]
+    if rank_a < rank_b:
+        product = op.MatMul(op.Unsqueeze(a, added), b)
+        return op.Squeeze(product, [-2]) if rank_a == 1 else product
+    if rank_b == 1:
+        return op.Squeeze(op.MatMul(a, op.Unsqueeze(b, [*added[:-1], -1])), [-1])
+    return op.MatMul(a, op.Unsqueeze(b, added))
+
+
+PRODUCT_OF_UNLIKE_RANKS = Workaround(
+    "MatMul",
+    FUSED_TYPES,
+    _product_at_one_rank,
+    "the optimiser loses a Transpose in a product with a vector, "
+    "and crashes on a Transpose, a Cast, and a product of unlike ranks",
+)
+"""For float16, the runtime may put the Cast there itself."""
+
+
+def _transpose_apart_from_output(context: Context, node: ir.Node) -> list[Value] | None:
+    (x,) = operands(node)
+    # The optimiser makes a Gemm of a MatMul and the sum that follows.
+    if not x.is_graph_output() or rank(x) != 2 or not producer(x, "Add", "Gemm", "Sum"):
+        return None
+    return again(context.op, node, barrier(context.op, x))
+
+
+TRANSPOSE_OF_AN_OUTPUT = Workaround(  # seen in 1.32
+    "Transpose",
+    FUSED_TYPES,
+    _transpose_apart_from_output,
+    "the optimiser fuses it into a Gemm whose own result is an output, and loses that",
+)
+
+
+def _may_be_transposed_then_cast(x: Value) -> bool:
+    if (rank(x) or 0) < 3:
+        return False
+    nodes = _upstream(x, stops=_regroups_axes)
+    is_cast = x.dtype == FLOAT16 or any(node.op_type == "Cast" for node in nodes)
+    return is_cast and bool(_orders(nodes))
+
+
+def _regroups_axes(node: ir.Node) -> bool:
+    """A Reshape that does more than add, drop or move axes of size 1."""
+    if node.op_type != "Reshape":
+        return False
+    before, after = dims(node.inputs[0]), dims(node.outputs[0])
+    if before is None or after is None:
+        return False
+    return len(before) - before.count(1) != len(after) - after.count(1)
+
+
+def _upstream(x: Value, stops: Callable[[ir.Node], bool] = lambda _: False) -> list[ir.Node]:
+    """The nodes near `x` through which a Transpose can sink to it, and those Transposes."""
+    pending = [x.producer()]
+    found: list[ir.Node] = []
+    while pending and len(found) < _MOST_NODES_SEARCHED:
+        node = pending.pop()
+        if node is None or node in found or node.op_type in _STOP_TRANSPOSES or stops(node):
+            continue
+        found.append(node)
+        pending += [operand.producer() for operand in node.inputs if operand]
+    return found
+
+
+def _orders(nodes: list[ir.Node]) -> list[tuple[int, ...]]:
+    return [tuple(attribute(x, "perm", ())) for x in nodes if x.op_type == "Transpose"]

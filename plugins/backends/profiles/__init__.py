@@ -1,1 +1,0 @@
-"""One module for each device, with its `TARGET`. None needs the device or its runtime."""

@@ -1,0 +1,85 @@
+"""Compiles models with TVM's Relax frontend, and runs them in its virtual machine."""
+
+import contextlib
+import io
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import tvm
+from tvm.relax.frontend.onnx import from_onnx
+
+from nnconv.converter.errors import OutputError, UnsupportedError
+from nnconv.converter.graph.datatypes import Array
+from nnconv.plugins.backend import Device, DeviceInfo, Session
+from nnconv.plugins.driver_tools import interface, processor_name, without_weights
+
+
+class TvmSession(Session):
+    def __init__(self, executable: Any, model: bytes | Path) -> None:
+        self._machine = tvm.relax.VirtualMachine(executable, tvm.cpu())
+        self._inputs, self._outputs = interface(without_weights(model))
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        result: Any = self.timed_call(inputs)()
+        values = [result] if len(self._outputs) == 1 else result
+        return {name: _to_array(x) for name, x in zip(self._outputs, values, strict=True)}
+
+    def timed_call(self, inputs: Mapping[str, Array]) -> Callable[[], object]:
+        tensors = [tvm.runtime.tensor(np.asarray(inputs[name], order="C")) for name in self._inputs]
+        return partial(self._machine["main"], *tensors)
+
+
+def _to_array(value: Any) -> Array:
+    """The result of Shape comes back as a tuple of sizes."""
+    return value.numpy() if hasattr(value, "numpy") else np.array(value, np.int64)
+
+
+class TvmLlvm(Device):
+    def __init__(self, threads: int | None) -> None:
+        if threads:
+            os.environ.setdefault("TVM_NUM_THREADS", str(threads))
+        self.info = DeviceInfo("tvm:llvm", f"TVM {tvm.__version__}", processor_name())
+
+    def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
+        """TVM's default pipeline for LLVM has no graph optimisation to turn off."""
+        return TvmSession(_build(model), model)
+
+    def compile(self, model: bytes | Path, output: Path | None) -> list[Path]:
+        """Writes a shared library, which takes a C++ compiler to link."""
+        executable = _build(model)
+        if output is None:
+            return []
+        if output.suffix not in (".so", ".dylib", ".dll"):
+            raise OutputError("TVM writes a shared library", "end its name in .so, .dylib or .dll")
+        try:
+            executable.export_library(str(output))
+        except (RuntimeError, ValueError) as error:
+            raise OutputError(f"TVM cannot link it: {error}", "install a C++ compiler") from None
+        return [output]
+
+    def load_compiled(self, compiled: Path, model: bytes | Path) -> Session:
+        return TvmSession(tvm.runtime.load_module(str(compiled)), model)
+
+
+def _build(model: bytes | Path) -> Any:
+    proto = onnx.load_from_string(model) if isinstance(model, bytes) else onnx.load(model)
+    # The frontend warns of each name that it changes, and prints the operator that it fails on.
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()) as log:
+        try:
+            return tvm.compile(from_onnx(proto), target="llvm")
+        except Exception as error:  # It refuses with whichever exception is at hand.
+            operator = log.getvalue().partition(", with inputs")[0]
+            reason = ": ".join(filter(None, [operator, str(error).strip().rpartition("\n")[2]]))
+            raise UnsupportedError(f"TVM refused the model: {reason or repr(error)}") from None
+
+
+def open_device(
+    device: str, threads: int | None, compile_only: bool, platform: str | None
+) -> Device:
+    return TvmLlvm(threads)
