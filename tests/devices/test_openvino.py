@@ -203,6 +203,19 @@ def test_openvino_computes_what_onnx_runtime_does(cpu, openvino, name):
     assert_same(got, expected.values(), 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("test", "over_zero"), [("IsNaN", 0), ("IsInf", 1), ("IsInf<detect_positive=0>", -1)]
+)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_value_outlives_the_test_of_whether_it_is_finite(cpu, openvino, test, over_zero, dtype):
+    kind = {"float32": "float", "float64": "double"}.get(dtype, dtype)
+    model = parse(f"""({kind}[4] x, {kind}[4] z) => ({kind}[4] y) {{
+        a = Div(x, z)  odd = {test}(a)  y = Where(odd, z, a) }}""")
+    inputs = {"x": np.array([3, over_zero, 0, -2], dtype), "z": np.array([2, 0, 1, 4], dtype)}
+    got = run(openvino, fitted(model, openvino_cpu.TARGET), inputs)
+    assert_same(got, run(cpu, model, inputs))
+
+
 def test_ties_are_quantized_by_an_exact_scale(openvino):
     model = parse("(float[6] x) => (uint8[6] y) { y, s, z = DynamicQuantizeLinear(x) }", 11)
     inputs = {"x": np.float32([0, 2, -3, -2.5, 1.34, 0.5])}

@@ -43,6 +43,8 @@ from nnconv.plugins.backends.ort.forms import choices
 
 _AS_INT32 = (INT32, INT64, UINT64)
 _BYTES = (INT8, UINT8)
+_REAL = (*FLOATS, DataType.DOUBLE)
+_OVERWRITES = "on AVX2 it overwrites its operand, which later operators may still read"
 _THROUGH_FLOAT = "integers are rounded to float32"
 _OTHER_RANK = "above rank 6, if a dimension is a name, a kernel for another rank may be used"
 
@@ -202,6 +204,8 @@ PROFILE = Profile(
             optimizer.transpose_shared_weights,
             "square weights that are read both plain and transposed are packed only once",
         ),
+        Workaround("IsNaN", _REAL, decompositions.is_nan, _OVERWRITES),
+        Workaround("IsInf", _REAL, decompositions.is_infinite, _OVERWRITES),
         Workaround("Sign", FLOATS, decompositions.sign_of_nan, "the sign of NaN is NaN, not 0"),
         Workaround("Greater GreaterOrEqual", FLOATS, cpu_kernels.compare_reversed, "true for NaN"),
         Workaround("Cast", INTEGERS, cpu_kernels.cast_to_low_bits, "4 bits are held in 8"),
