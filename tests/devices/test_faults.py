@@ -173,6 +173,13 @@ def test_a_gather_of_a_range_that_counts_down(plugins, name):
     assert_same(run(opened(name, plugins), rewritten, {"x": x}), [x[::-2]])
 
 
+def test_doubles_are_gathered_by_a_range_from_the_end(plugins, cpu):
+    model = parse("""(double[4] x, int64 end) => (double[M] y) <int64 last = {-1}, int64 one = {1}>
+        { picks = Range(last, end, one)  y = Gather(x, picks) }""")
+    rewritten, x = fitted(model, target_for("ort:cpu", plugins.backends)), noise(4, dtype=float)
+    assert_same(run(cpu, rewritten, {"x": x, "end": np.array(2)}), [x[[-1, 0, 1]]])
+
+
 @pytest.mark.parametrize(("axis", "largest"), [(0, 1), (1, 0), (-1, 1)])
 def test_top_k_keeps_ties_in_order_on_openvino(plugins, axis, largest):
     x = np.round(noise(6, 7, 20))

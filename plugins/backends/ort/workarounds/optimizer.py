@@ -8,7 +8,7 @@ from nnconv.converter.graph.desc import Desc
 from nnconv.converter.passes.fitting import decompositions, quantization
 from nnconv.converter.passes.fitting.integers import reduce_by_halving
 from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
-from nnconv.converter.passes.fitting.profile import PROFILED, Workaround
+from nnconv.converter.passes.fitting.profile import Workaround
 from nnconv.converter.passes.framework import Context, Pass, attribute, rewrite
 from nnconv.converter.passes.matching import (
     dims,
@@ -187,7 +187,7 @@ OF_THE_OPTIMISER = (
     transposes.TRANSPOSE_OF_AN_OUTPUT,
     Workaround(
         "Gather",
-        PROFILED,
+        tuple(ir.DataType),
         _hide_range,
         "the optimiser turns indices from a Range into a Slice, "
         "which reads negative bounds otherwise",
