@@ -18,8 +18,10 @@ from typing import Any, get_args
 
 from nnconv.converter.errors import PluginError, PluginWarning, quoted
 from nnconv.converter.graph.operator import Operator
+from nnconv.converter.passes.framework import Pass
 from nnconv.converter.source import Extensions
 from nnconv.plugins.backend import Backend
+from nnconv.plugins.report import ReportFormat
 
 GROUPS = ("nnconv.plugins", "nnconv.operators", "nnconv.backends")
 """The entry-point groups. A module in any of them may define every kind of plugin."""
@@ -27,13 +29,15 @@ BUILT_IN = "built in"
 _BUILT_IN_MODULES = (
     "nnconv.plugins.operators.*",
     "nnconv.plugins.backends.*",
+    "nnconv.converter.passes.schedule",
+    "nnconv.validators.reports",
 )
 """`.*` stands for each module of a package. They import nothing heavy until it is used."""
 
 
 @dataclass
 class Plugins:
-    """All that the loaded plugins provide, by name and in the order of loading.
+    """All that the loaded plugins provide, in the order of loading.
 
     Each field is a kind of plugin. A module lists objects that have a `name`, or maps names to
     functions.
@@ -41,6 +45,8 @@ class Plugins:
 
     operators: dict[str, Operator] = field(default_factory=dict)
     backends: dict[str, Backend] = field(default_factory=dict)
+    passes: list[Pass] = field(default_factory=list)
+    reports: dict[str, ReportFormat] = field(default_factory=dict)
     tfjs_operators: dict[str, Callable[..., Any]] = field(default_factory=dict)
     tfjs_layers: dict[str, Callable[..., Any]] = field(default_factory=dict)
     providers: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -52,25 +58,25 @@ class Plugins:
 
     def add(self, provider: str, module: ModuleType) -> None:
         """Take all that a module defines, or, if any of it is wrong, nothing."""
-        providers, additions = dict(self.providers), []
-        for kind, item_type in _KINDS.items():
-            for name, item in _defined(module, kind.upper(), item_type):
-                owner = providers.get((kind, name))
-                if owner and isinstance(item_type, type) and not getattr(item, "replaces", False):
-                    noun, hint = item_type.__name__, "give it another name"
-                    if hasattr(item, "replaces"):
-                        hint = f"to take its place, pass replaces=True to {noun}"
-                    cause = f"the {noun.lower()} {quoted(name)} already exists ({owner})"
-                    raise PluginError(cause, hint)
+        new = {kind: _defined(module, kind.upper(), item) for kind, item in _KINDS.items()}
+        providers = dict(self.providers)
+        for kind, items in new.items():
+            for name, item in items:
+                if (kind, name) in providers and kind not in _MAY_SHARE_NAMES:
+                    _refuse_clash(kind, item, providers[kind, name])
                 providers[kind, name] = provider
-                additions.append((getattr(self, kind), name, item))
         self.providers = providers
-        for table, name, item in additions:
-            table[name] = item
+        for kind, items in new.items():
+            if isinstance(table := getattr(self, kind), list):
+                table.extend(item for _, item in items)
+            else:
+                table.update(items)
 
 
-_KINDS = {x.name: get_args(x.type)[1] for x in fields(Plugins) if x.name != "providers"}
+_KINDS = {x.name: get_args(x.type)[-1] for x in fields(Plugins) if x.name != "providers"}
 _EXPORTS = [kind.upper() for kind in _KINDS]
+# A pass may run several times. Of two converters, the later is used.
+_MAY_SHARE_NAMES = ("passes", "tfjs_operators", "tfjs_layers")
 
 
 def load_plugins(files: Sequence[Path] = ()) -> Plugins:
@@ -135,3 +141,11 @@ def _defined(module: ModuleType, export: str, item: object) -> Iterable[tuple[st
     if isinstance(given, list | tuple) and all(isinstance(x, item) for x in given):
         return [(x.name, x) for x in given]
     raise PluginError(f"{export} must be a list of {item.__name__} objects")
+
+
+def _refuse_clash(kind: str, item: Any, owner: str) -> None:
+    replaces = getattr(item, "replaces", None)
+    if not replaces:
+        cause = f"the {kind.removesuffix('s')} {quoted(item.name)} already exists ({owner})"
+        way_out = "rename it" + ("" if replaces is None else ", or pass replaces=True")
+        raise PluginError(cause, way_out)
