@@ -8,7 +8,6 @@ from pathlib import Path
 
 from nnconv.converter.emit.saving import serialize
 from nnconv.converter.frontends.formats import read_sources
-from nnconv.converter.graph.graph import Graph
 from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading, Source
@@ -18,13 +17,14 @@ from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.accuracy.sample import Sample
 from nnconv.validators.accuracy.sample_data import complete
 from nnconv.validators.latency import measure_in_turn
+from nnconv.validators.models.kinds import source_model
 
 DEVICES = ("ort:cpu", "openvino:cpu")
 PLUGINS = load_plugins()
 
 
 def trial_of(source: Source) -> Sample:
-    return complete(source.build(), source.example(), Settings())
+    return complete(source_model(source.build()), source.example(), Settings())
 
 
 def read_trial(path: Path) -> Sample:
@@ -43,9 +43,10 @@ def convert(
     trial: Sample, device: str, *, optimize: bool = True, tuned: Mapping[str, str] | None = None
 ) -> Conversion:
     """By the device's rules: no tuning file is read."""
-    assert isinstance(trial.model, Graph)
     target = target_for(device, PLUGINS.backends)
-    return convert_graph(trial.model, target, Settings(optimize=optimize), tuned=tuned)
+    return convert_graph(
+        trial.model.for_lowering(), target, Settings(optimize=optimize), tuned=tuned
+    )
 
 
 @cache

@@ -134,11 +134,11 @@ def outcomes(case: DataCase) -> Iterator[Outcome]:
     """Unspoilt, then with each spoil that changes an output, on each precision and set of data."""
     options = RunOptions(threads=1)
     for data, example in (("own data", case.example()), ("seeded", Example())):
-        trial = complete(case.build(), example, options.settings)
+        trial = complete(case.model(), example, options.settings)
         for precision in Spoiling.devices:
             place, in_float16 = f"{case.name}, {data}, {precision}", precision == "float16"
             engine = open_under_test(f"spoiling:{precision}", {"spoiling": Spoiling()}, options)
-            with engine.load(case.build(), trial.inputs) as loaded:
+            with engine.load(case.model(), trial.inputs) as loaded:
                 session = loaded.session
                 assert isinstance(session, SpoilingSession)
                 sound = session.run(trial.inputs)

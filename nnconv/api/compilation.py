@@ -26,12 +26,13 @@ from nnconv.converter.frontends.formats import read_sources
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.selection import selects
 from nnconv.converter.settings import Settings
-from nnconv.converter.source import Model, Reading, Source
+from nnconv.converter.source import Reading, Source
 from nnconv.plugins.backend import Backend, Device, DeviceInfo
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.cases import model_folder
 from nnconv.validators.cases.case import DataCase
+from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import STATUSES, Result
 from nnconv.validators.runner.case_runner import error_text, run_case
@@ -162,7 +163,7 @@ class _LoadedBack(DeviceUnderTest):
     loaded: Loaded
 
     def load(
-        self, model: Model, inputs: Mapping[str, Array], *, literal: bool = False
+        self, model: SourceModel, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> AbstractContextManager[Loaded]:
         return nullcontext(self.loaded)
 

@@ -7,7 +7,6 @@ from nnconv.api.validation import validate
 from nnconv.converter.errors import InputError
 from nnconv.converter.files import AnyPath, check_writable, refuse_overwriting
 from nnconv.converter.frontends.webnn_json_writer import write_fixtures
-from nnconv.converter.graph.graph import Graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading
 from nnconv.plugins.backend import DeviceInfo
@@ -96,10 +95,10 @@ def _write(
 ) -> None:
     fixtures = []
     for number, (found, (model, example)) in enumerate(reproducers, 1):
-        if isinstance(model, Graph):
+        if graph := model.graph:
             name = f"{found.case}: {found.operator}" if found.operator else found.case
-            fixtures.append(as_fixture(name, model, example))
-            found.fixture, found.needs_fast_math = output, model.contract != "webnn"
+            fixtures.append(as_fixture(name, graph, example))
+            found.fixture, found.needs_fast_math = output, graph.contract != "webnn"
         else:
             found.fixture = output / str(number) if reproducers[1:] else output
             write_onnx_fixture(found.fixture, model, example, force=force)

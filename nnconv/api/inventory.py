@@ -18,6 +18,7 @@ from nnconv.plugins.devices import ALIASES, ANY_GPU, device_names, gpu_names, op
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.accuracy.comparison import compare
 from nnconv.validators.accuracy.simulation import SIMULATIONS
+from nnconv.validators.models.kinds import source_model
 from nnconv.validators.options import RunOptions
 from nnconv.validators.runner.case_runner import error_text
 from nnconv.validators.runner.device_under_test import DeviceUnderTest, open_under_test
@@ -82,7 +83,7 @@ def _round_trip(engine: DeviceUnderTest, graph: Graph) -> str | None:
     graph.output("y", graph.call("identity", graph.input("x", Desc(FLOAT32, _ROUND_TRIP_SHAPE))))
     noise = np.random.default_rng(0).uniform(1, 1000, _ROUND_TRIP_SHAPE)
     inputs = {"x": noise.astype(engine.info.precision).astype(np.float32)}
-    with engine.load(graph, inputs) as loaded:
+    with engine.load(source_model(graph), inputs) as loaded:
         assert loaded.session is not None
         problem = compare(
             loaded.session.run(inputs), {"y": inputs["x"]}, Tolerance("ULP", 0)

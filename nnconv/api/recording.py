@@ -11,15 +11,15 @@ from nnconv.converter.files import AnyPath, Staging, refuse_overwriting, reporte
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import MODEL_NAMES
 from nnconv.converter.frontends.webnn_json_writer import write_fixtures
-from nnconv.converter.graph.graph import Graph
 from nnconv.converter.settings import Settings
-from nnconv.converter.source import Example, Model, Reading
+from nnconv.converter.source import Example, Reading
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.accuracy.sample_data import complete
 from nnconv.validators.cases.case import DataCase
 from nnconv.validators.cases.data_cases import data_cases, placed
 from nnconv.validators.cases.data_files import archive_paths, model_with_data
 from nnconv.validators.cases.recording import as_example, as_fixture, stage_data, write_onnx_fixture
+from nnconv.validators.models.source_model import SourceModel
 
 
 def record(
@@ -47,10 +47,10 @@ def record(
     reading.refuse_unused_shapes()
 
     read = [*reading.files]
-    fixtures = [as_fixture(name, x, data) for name, x, data in recorded if isinstance(x, Graph)]
+    fixtures = [as_fixture(name, x.graph, data) for name, x, data in recorded if x.graph]
     (_, model, example), *others = recorded
     is_whole = not (others or settings.inputs or settings.outputs)
-    is_tfjs = isinstance(model, Graph) and model.contract == "tfjs"
+    is_tfjs = model.graph and model.graph.contract == "tfjs"
     if fixtures and not (is_tfjs and is_whole and output.suffix.lower() != ".json"):
         require(len(fixtures) == len(recorded), "ONNX models and graphs cannot share a fixture")
         if output.suffix.lower() != ".json":
@@ -64,7 +64,7 @@ def record(
         hint = "write to another folder, or record it again with --force"
         raise InputError(f"{expected} is one of the sources", hint)
     is_in_place = read[0].name in MODEL_NAMES and read[0].parent.resolve() == output.resolve()
-    if isinstance(model, Graph) or (is_in_place and is_whole):
+    if model.graph or (is_in_place and is_whole):
         return _write_with_copies(output, [] if is_in_place else read, example, force)
     refuse_overwriting([output / "model.onnx"], read)
     return write_onnx_fixture(output, model, example, force=force)
@@ -75,8 +75,8 @@ def _without_neighbours(source: Path) -> Path:
     return (model_with_data(source) if source.is_dir() else None) or source
 
 
-def _record(case: DataCase, settings: Settings, seed: int) -> tuple[Model, Example]:
-    model, given = case.build(), case.example()
+def _record(case: DataCase, settings: Settings, seed: int) -> tuple[SourceModel, Example]:
+    model, given = case.model(), case.example()
     sample = complete(model, replace(given, expected={}), settings, seed)
     if "seeded" in sample.labels and given.expected:  # their tolerance was chosen for other inputs
         sample = replace(sample, tolerance=None)

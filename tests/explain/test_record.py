@@ -29,7 +29,7 @@ def test_it_saves_what_validate_would_have_used(tmp_path, read):
     source = write(tmp_path / "net.json", graph({"x": tensor(["n", 3])}, step("exp", "y", "x")))
     assert record(source, tmp_path / "out") == [tmp_path / "out" / "net.json"]
     (original,), (saved,) = read(source), read(tmp_path / "out" / "net.json")
-    trial, example = complete(original.build(), original.example(), Settings()), saved.example()
+    trial, example = complete(original.model(), original.example(), Settings()), saved.example()
     np.testing.assert_array_equal(example.inputs["x"], trial.inputs["x"], strict=True)
     np.testing.assert_array_equal(
         example.expected["y"], np.exp(trial.inputs["x"], dtype=float).astype("f")

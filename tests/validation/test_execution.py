@@ -16,6 +16,7 @@ from nnconv.converter.source import Example
 from nnconv.validators import latency
 from nnconv.validators.accuracy.sample_data import complete, complete_inputs
 from nnconv.validators.cases.case import CaseFailed, DataCase, ScriptCase, SkippedCase
+from nnconv.validators.models.kinds import source_model
 from tests.core.graphs import step, tensor, write
 from tests.validation.cases import PLUGINS, case, relu, run
 
@@ -56,9 +57,11 @@ def test_a_graph_without_data_is_held_to_the_reference(saved):
 
 
 def test_seeded_inputs_repeat_and_avoid_nan():
-    first, second = (complete_inputs(unary("relu", shape=(50,)), {})["x"] for _ in range(2))
+    first, second = (
+        complete_inputs(source_model(unary("relu", shape=(50,))), {})["x"] for _ in range(2)
+    )
     assert (first == second).all() and first.min() < 0 < first.max()
-    trial = complete(unary("log", shape=(50,)), Example(), Settings())
+    trial = complete(source_model(unary("log", shape=(50,))), Example(), Settings())
     assert np.isfinite(trial.expected["y"]).all()
 
 

@@ -8,11 +8,11 @@ import pytest
 from nnconv import Settings
 from nnconv.converter.graph.tolerance import MODEL_TOLERANCE
 from nnconv.converter.source import Reading
-from nnconv.validators.accuracy import sample as trials
 from nnconv.validators.accuracy.budgets import FLOAT16_MODEL_TOLERANCE
 from nnconv.validators.accuracy.comparison import compare
 from nnconv.validators.accuracy.sample_data import complete
 from nnconv.validators.cases.reader import read_cases
+from nnconv.validators.models import onnx_model
 from scripts import mutation
 from tests.core.graphs import step, tensor, write
 from tests.validation.cases import PLUGINS, case, run
@@ -41,7 +41,7 @@ def only_case(path):
 
 
 def trial_of(path):
-    return complete(only_case(path).build(), only_case(path).example(), Settings())
+    return complete(only_case(path).model(), only_case(path).example(), Settings())
 
 
 @BOTH_PRECISIONS
@@ -157,7 +157,7 @@ def test_a_near_tie_may_go_either_way(saved):
 
 
 def test_a_plain_pass_and_a_gross_failure_measure_nothing(saved, monkeypatch):
-    monkeypatch.delattr(trials, "nudged_oracle")
+    monkeypatch.delattr(onnx_model, "nudged_onnx")
     trial = trial_of(saved(*magnifier(3)))
     assert not trial.judge({"y": trial.expected["y"] * np.float32(1.00001)}).comparison.problem
     assert trial.judge({"y": -trial.expected["y"]}).comparison.problem

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, FLOATS
 from nnconv.converter.graph.desc import Desc
-from nnconv.converter.graph.graph import Graph, Node
+from nnconv.converter.graph.graph import Node
 from nnconv.converter.graph.tolerance import EXACT, Tolerance
-from nnconv.converter.source import Model
-from nnconv.validators.models.precision import PRECISIONS, output_precisions
+from nnconv.validators.models.precision import PRECISIONS
+from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.results import Rule
 
 DEEPEST_SUMMED = 8
@@ -20,7 +20,7 @@ _FLOAT16_EPSILON = 2.0**-10
 
 
 def tolerances_for(
-    model: Model,
+    model: SourceModel,
     outputs: Collection[str],
     given: Tolerance | None = None,
     *,
@@ -35,18 +35,18 @@ def tolerances_for(
     if given is not None and given.metric != "MODEL":
         return dict.fromkeys(outputs, _at_float16(given) if in_float16 else given), "fixture"
     least = [given or MODEL_RULE, *([FLOAT16_MODEL_TOLERANCE] if in_float16 else [])]
-    precisions = output_precisions(model)
+    precisions = model.output_precisions()
     tolerances = {name: _widest([precisions[name].tolerance, *least]) for name in outputs}
-    if not isinstance(model, Graph) or model.contract != "webnn":
+    if (graph := model.graph) is None or graph.contract != "webnn":
         return tolerances, "magnitude"
-    nodes = model.live_nodes()
+    nodes = graph.live_nodes()
     total = _summed(nodes, in_float16)
     if total is not None and not given and (total == EXACT or not seeded):
         return dict.fromkeys(outputs, total), "operators"
     # An integer has no magnitude to go by. It gets the budget of the operator that makes it.
     makers = {x: node for node in nodes for x in node.outputs if x.dtype not in FLOATS}
     for name in tolerances:
-        if maker := makers.get(model.outputs[name]):
+        if maker := makers.get(graph.outputs[name]):
             tolerances[name] = _budget(maker, in_float16) or EXACT
     return tolerances, "magnitude"
 

@@ -6,22 +6,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnconv.converter.errors import NnconvError, quoted
+from nnconv.converter.errors import NnconvError, UnsupportedError, quoted
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.tolerance import EXACT
 from nnconv.validators.accuracy.comparison import compare, is_inexact
 from nnconv.validators.accuracy.sample import Sample
-from nnconv.validators.models.oracle import NoOracle, draws_random_numbers, first_oracle
 from nnconv.validators.results import Label
 
 
 def with_oracle(sample: Sample, missing: Sequence[str], reseeded: Mapping[str, Array]) -> Sample:
     """`reseeded` holds other noise for each of the sample's inputs that is seeded."""
     inputs = sample.inputs
-    try:
-        oracle, computed = first_oracle(sample.model, inputs)
-    except NoOracle as error:
-        return _without(sample, dict.fromkeys(missing, error.cause))
+    refusals = []
+    for oracle in sample.model.oracles(inputs):
+        try:
+            computed = oracle.run(inputs)
+            break
+        except UnsupportedError as error:  # which is no fault of the device under test
+            refusals.append(error.cause)
+    else:
+        return _without(sample, dict.fromkeys(missing, "; ".join(refusals)))
 
     def rerun(change: Callable[[Array], Array]) -> None:
         nonlocal inputs, reseeded, computed
@@ -34,7 +38,7 @@ def with_oracle(sample: Sample, missing: Sequence[str], reseeded: Mapping[str, A
     if reseeded and any(_nans(x).any() for x in computed.values()):
         # One logarithm of a negative number can turn all into NaN, which any device matches.
         rerun(np.abs)
-    random = random_outputs() if draws_random_numbers(sample.model) else set()
+    random = random_outputs() if sample.model.draws_random_numbers else set()
     if reseeded and random:
         # A generative model takes the scale of its noise as an input.
         rerun(np.zeros_like)

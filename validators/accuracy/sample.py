@@ -11,7 +11,6 @@ import numpy as np
 from nnconv.converter.errors import NnconvError
 from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, Array
 from nnconv.converter.graph.tolerance import Tolerance
-from nnconv.converter.source import Model
 from nnconv.validators.accuracy.budgets import FLOAT16_MODEL_TOLERANCE, tolerances_for
 from nnconv.validators.accuracy.comparison import (
     Comparison,
@@ -25,7 +24,7 @@ from nnconv.validators.accuracy.magnitudes import (
     peak_magnitudes,
     typical_magnitudes,
 )
-from nnconv.validators.models.nudging import nudged_oracle
+from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.results import Label, Rule
 
 _MOST_RUNS, _MOST_BYTES_KEPT = 8, 1 << 30
@@ -51,10 +50,9 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """All the inputs of a model, and what its outputs are held to."""
+    """One set of inputs for a model, and what its outputs are held to."""
 
-    model: Model
-    """The source, never converted, with every input dimension pinned if it is a graph."""
+    model: SourceModel
     inputs: Mapping[str, Array]
     expected: Mapping[str, Array]
     tolerance: Tolerance | None
@@ -112,7 +110,7 @@ class _NudgedRuns:
 
     def __init__(self, sample: Sample, in_float16: bool) -> None:
         self._expected = sample.expected
-        self._run = nudged_oracle(sample.model, sample.inputs, FLOAT16 if in_float16 else FLOAT32)
+        self._run = sample.model.nudged_oracle(sample.inputs, FLOAT16 if in_float16 else FLOAT32)
         self._runs: list[Mapping[str, Array]] = []
         size = sum(x.nbytes for x in sample.expected.values())
         self._tries_left = int(np.clip(_MOST_BYTES_KEPT // size, 2, _MOST_RUNS))

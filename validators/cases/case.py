@@ -1,15 +1,14 @@
 """What every fixture reader yields, so that each device and report works with each format."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example, Model, Source
-
-type Run = Callable[[Mapping[str, Array]], dict[str, Array]]
-"""Runs one model on the device under test: inputs by name to outputs by name."""
+from nnconv.validators.models.kinds import source_model
+from nnconv.validators.models.oracle import Run
+from nnconv.validators.models.source_model import SourceModel
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,13 @@ class DataCase:
     @classmethod
     def of(cls, source: Source) -> DataCase:
         return cls(source.name, source.build, source.example)
+
+    def model(self) -> SourceModel:
+        return source_model(self.build())
+
+    def example_for(self, processor: str) -> Example:
+        tolerance = None if processor == "cpu" else self.accelerator_tolerance
+        return replace(self.example(), tolerance=tolerance) if tolerance else self.example()
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ from nnconv.converter.source import Reading
 from nnconv.validators.accuracy.budgets import tolerances_for
 from nnconv.validators.accuracy.comparison import compare
 from nnconv.validators.accuracy.sample import Sample
-from nnconv.validators.cases.case import Case, CaseFailed, CaseSkipped, DataCase, Run, ScriptCase
+from nnconv.validators.cases.case import Case, CaseFailed, CaseSkipped, DataCase, ScriptCase
+from nnconv.validators.models.kinds import source_model
+from nnconv.validators.models.oracle import Run
 
 _USES_WEBNN = re.compile(
     rb"MLGraphBuilder|navigator\s*\.\s*ml\b|webnn_conformance_test|promise_test|// META:"
@@ -94,7 +96,7 @@ class _CheckedSuite(Suite):
             node = graph.nodes[index]
             operands = {f"x{i}": x for i, x in enumerate(node.inputs) if x}
             graph = extract(graph, operands, {"y": node.outputs[0]})
-        tolerances, _ = tolerances_for(graph, graph.outputs)
+        tolerances, _ = tolerances_for(source_model(graph), graph.outputs)
         rule = next(iter(tolerances.values()))
         return {"metricType": rule.metric, **msgspec.structs.asdict(rule)}
 
@@ -107,7 +109,7 @@ class _CheckedSuite(Suite):
         }
         if example.tolerance:  # The script may then have given values alone, with no graph.
             return compare(got, example.expected, example.tolerance).problem
-        sample = Sample(source.build(), example.inputs, example.expected, None, ())
+        sample = Sample(source_model(source.build()), example.inputs, example.expected, None, ())
         return sample.judge(got).comparison.problem
 
 

@@ -18,11 +18,11 @@ from nnconv.converter.frontends.document import Document, checked
 from nnconv.converter.frontends.formats import MODEL_NAMES, read_sources
 from nnconv.converter.frontends.onnx_model import loading
 from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example, Model, Reading, Source, UnknownRankError
 from nnconv.validators.cases import data_files
 from nnconv.validators.cases.case import DataCase
+from nnconv.validators.models.kinds import source_model
 
 type _Bound = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 
@@ -82,13 +82,11 @@ def _build_for(source: Source, example: Callable[[], Example], reading: Reading)
 def _names(source: Source) -> tuple[set[str], set[str]]:
     """Those of the inputs, and those of the outputs."""
     try:
-        model = source.build()
+        model = source_model(source.build())
     except UnknownRankError:
         graph = loading.parse_model(Document(source.path).data).graph
         return {x.name for x in graph.input}, {x.name for x in graph.output}
-    if isinstance(model, Graph):
-        return {*model.inputs}, {*model.outputs}
-    return {x.name or "" for x in model.graph.inputs}, {x.name or "" for x in model.graph.outputs}
+    return {*model.signature()}, {*model.output_types}
 
 
 def _if_it_fits(source: Source, example: Callable[[], Example]) -> Example:

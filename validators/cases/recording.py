@@ -4,6 +4,7 @@ import io
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -19,8 +20,9 @@ from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Example
 from nnconv.validators.accuracy.budgets import MODEL_RULE, tolerances_for
 from nnconv.validators.accuracy.sample import Sample
-from nnconv.validators.accuracy.sample_data import pinned_to
 from nnconv.validators.cases.data_files import archive_paths, read_archive
+from nnconv.validators.models.graph_model import GraphModel
+from nnconv.validators.models.source_model import SourceModel
 
 
 def as_example(sample: Sample) -> Example:
@@ -41,17 +43,17 @@ def as_fixture(name: str, graph: Graph, example: Example) -> Fixture:
         *(x for x in options if isinstance(x, Dims)),
     ]
     if any(isinstance(dim, Symbol) and not dim.name for shape in shapes for dim in shape):
-        graph = pinned_to(graph, example.inputs)
+        graph = GraphModel(graph).pinned(example.inputs).graph
     return Fixture(name, graph, example)
 
 
 def write_onnx_fixture(
-    folder: Path, model: ir.Model, example: Example, *, force: bool
+    folder: Path, model: SourceModel, example: Example, *, force: bool
 ) -> list[Path]:
     if folder.suffix.lower() in (".json", ".onnx"):
         raise InputError("an ONNX model's fixture is a folder", "give -o a folder").at(folder)
     with Staging(force=force) as staging:
-        files = stage(staging, model, folder / "model.onnx")
+        files = stage(staging, cast(ir.Model, model.for_lowering()), folder / "model.onnx")
         return files + stage_data(staging, folder, example)
 
 
@@ -70,9 +72,8 @@ def _holds(path: Path, arrays: Mapping[str, Array]) -> bool:
         held = read_archive(path)
     except InputError:
         return False
-    return held.keys() == arrays.keys() and _archive({x: held[x] for x in arrays}) == _archive(
-        arrays
-    )
+    ordered = {name: held[name] for name in arrays if name in held}
+    return held.keys() == arrays.keys() and _archive(ordered) == _archive(arrays)
 
 
 def _archive(arrays: Mapping[str, Array]) -> bytes:

@@ -8,16 +8,16 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.emit.saving import loadable
-from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import passes_for
 from nnconv.validators.accuracy.comparison import compare
-from nnconv.validators.accuracy.simulation import evaluate_in_float16, float16_trouble
+from nnconv.validators.accuracy.simulation import float16_trouble
 from nnconv.validators.explain.bisection import first_true
 from nnconv.validators.explain.experiment import Experiment
-from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure, Values, observed
+from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure, observed
 from nnconv.validators.explain.findings import Cause
+from nnconv.validators.models.tracing import Values
 
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 _CANCELLED_ULP = 4
@@ -62,9 +62,8 @@ class Diagnostician:
         experiment = self._experiment
         if not experiment.in_float16 or self._symptom.status != "fail":
             return None
-        model = experiment.build()
-        if isinstance(model, Graph):
-            simulated = observed(partial(evaluate_in_float16, model, experiment.inputs))
+        if (model := experiment.model).graph:
+            simulated = observed(partial(model.evaluate, experiment.inputs, in_float16=True))
             if self._record("the reference, rounding to float16", simulated):
                 return None
             return Diagnosis(
@@ -86,7 +85,7 @@ class Diagnostician:
         if kernel := self._inexact_kernel():
             cause = f"{kernel} is the right ONNX operator, but it rounds too coarsely for this case"
             return Diagnosis("kernel", f"{cause}, here and on the witnesses", kernel)
-        if isinstance(self._experiment.build(), Graph):
+        if self._experiment.model.graph:
             return Diagnosis(
                 "lowering", "the operator's ONNX form is wrong before any pass has run"
             )
@@ -98,7 +97,7 @@ class Diagnostician:
         nodes: list[ir.Node] = []
 
         def run() -> Values:
-            model = lab.convert(experiment.build(), [])
+            model = lab.convert(experiment.model, [])
             nodes.extend(model.graph)
             return lab.run(lab.witnesses[0], model, experiment.inputs)
 
@@ -138,7 +137,7 @@ class Diagnostician:
         """Whether the model is right after this many passes. None if no witness can run it."""
         lab, experiment, stage = self._lab, self._experiment, _after(self._passes, count)
         try:
-            model = lab.convert(experiment.build(), self._passes[:count])
+            model = lab.convert(experiment.model, self._passes[:count])
             with loadable(model):
                 pass
         except Exception as error:
@@ -156,7 +155,7 @@ class Diagnostician:
         lab, experiment = self._lab, self._experiment
 
         def run() -> Values:
-            model = lab.convert(experiment.build(), passes)
+            model = lab.convert(experiment.model, passes)
             return lab.run(lab.info.name, model, experiment.inputs, optimize)
 
         return self._record(f"{how}, on {lab.info.name}", observed(run))
@@ -170,7 +169,7 @@ class Diagnostician:
         return failure is None
 
     def _kernels(self) -> str:
-        graph = self._lab.convert(self._experiment.build()).graph
+        graph = self._lab.convert(self._experiment.model).graph
         names = [*dict.fromkeys(node.op_type for node in graph)]
         more = ["others"] if names[_MOST_NAMED_KERNELS:] else []
         return ", ".join(names[:_MOST_NAMED_KERNELS] + more) or "a model with no nodes"

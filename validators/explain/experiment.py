@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 
 from nnconv.converter.graph.tolerance import MODEL_TOLERANCE
-from nnconv.converter.source import Model
 from nnconv.validators.accuracy.comparison import compare
 from nnconv.validators.accuracy.sample import Sample
-from nnconv.validators.explain.experiment_runner import Failure, Values, observed
-from nnconv.validators.models.tracing import Trace
+from nnconv.validators.explain.experiment_runner import Failure, observed
+from nnconv.validators.models.kinds import source_model
+from nnconv.validators.models.source_model import SourceModel
+from nnconv.validators.models.tracing import Trace, Values
 
 
 @dataclass(frozen=True)
 class Experiment:
     sample: Sample
-    build: Callable[[], Model]
-    """Returns a new model each time."""
+    model: SourceModel
     inputs: Values
     expected: Values
     finish: Callable[[Values], Values] = dict
@@ -28,9 +28,9 @@ class Experiment:
         inputs, expected = (
             {name: subject.truth[name] for name in side} for side in subject.boundary(steps)
         )
-        build = partial(subject.part, steps, dynamic=dynamic)
+        model = source_model(subject.part(steps, dynamic=dynamic))
         finish = partial(subject.finish, steps)
-        return Experiment(self.sample, build, inputs, expected, finish, self.in_float16)
+        return Experiment(self.sample, model, inputs, expected, finish, self.in_float16)
 
     def verdict(self, outcome: Values | Failure) -> Failure | None:
         """None if the case passes."""

@@ -1,7 +1,7 @@
 """Converts models here and runs them in a worker, so that a crash is one more observation."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,17 +11,16 @@ import onnx_ir as ir
 
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import NnconvError, UnsupportedError
-from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.graph.graph import Graph
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.source import Model
 from nnconv.converter.target import Target
 from nnconv.plugins.backend import DeviceInfo
 from nnconv.plugins.devices import open_device, target_for
 from nnconv.plugins.discovery import Plugins, load_plugins
 from nnconv.validators.accuracy.simulation import SIMULATIONS
 from nnconv.validators.models.onnx_reference import evaluate_onnx
+from nnconv.validators.models.source_model import SourceModel
+from nnconv.validators.models.tracing import Values
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import Status
 from nnconv.validators.runner.case_runner import error_text
@@ -35,8 +34,6 @@ from nnconv.validators.runner.workers import (
 )
 from nnconv.validators.tuning.file import read_choices, tuning_path
 from nnconv.validators.tuning.tuner import was_tuned
-
-type Values = Mapping[str, Array]
 
 ONNX_REFERENCE = "ONNX's reference implementation"
 _ORT_CPU = "ort:cpu"
@@ -56,14 +53,13 @@ class ExperimentRunner:
         self._start = partial(Worker, partial(_make_handler, settings.plugins), verbose=verbose)
         self._worker: Worker | None = None
         self._opened: dict[str, DeviceInfo] = {}
-        self.simulation = SIMULATIONS.get(device)
         try:
-            self.info = self.simulation.info if self.simulation else self._open(device)
+            self.info = SIMULATIONS.get(device) or self._open(device)
         except BaseException:
             self.close()
             raise
         name = self.info.name
-        self.target = Target(name) if self.simulation else target_for(name, plugins.backends)
+        self.target = Target(name) if name in SIMULATIONS else target_for(name, plugins.backends)
         choices = read_choices(tuning_path()).get(name, {}) if settings.optimize else {}
         self._tuned = {site: choice.form for site, choice in choices.items()}
         self.last_was_tuned = False
@@ -82,20 +78,24 @@ class ExperimentRunner:
             self._worker.stop()
         self._worker, self._opened = None, {}
 
-    def convert(self, model: Model, passes: Sequence[Pass] | None = None) -> ir.Model:
+    def convert(self, model: SourceModel, passes: Sequence[Pass] | None = None) -> ir.Model:
         conversion = convert_graph(
-            model, self.target, self.settings, tuned=self._tuned, passes=passes
+            model.for_lowering(), self.target, self.settings, tuned=self._tuned, passes=passes
         )
         self.last_was_tuned = was_tuned(conversion)
         return conversion.model
 
-    def on_device(self, model: Model, inputs: Values, *, optimize: bool = True) -> Values | Failure:
+    def on_device(
+        self, model: SourceModel, inputs: Values, *, optimize: bool = True
+    ) -> Values | Failure:
         """What `validate` does. `optimize` is the runtime's own graph optimisation."""
-        if self.simulation is None:
+        if self.info.name not in SIMULATIONS:
             return observed(lambda: self.run(self.info.name, self.convert(model), inputs, optimize))
-        if not isinstance(model, Graph):
+        if not model.graph:
             return Failure("unsupported", f"{self.info.name} simulates WebNN operators only")
-        return observed(partial(self.simulation.run, model, inputs))
+        return observed(
+            partial(model.evaluate, inputs, in_float16=self.info.precision == "float16")
+        )
 
     def run(self, where: str, model: ir.Model, inputs: Values, optimize: bool = False) -> Values:
         """Run an ONNX model as it is, on the device or on a witness."""

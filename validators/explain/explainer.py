@@ -8,25 +8,25 @@ from typing import NamedTuple
 import numpy as np
 
 from nnconv.converter.errors import NnconvError, PluginError, UnsupportedError
-from nnconv.converter.graph.graph import Graph
-from nnconv.converter.source import Example, Model
+from nnconv.converter.source import Example
 from nnconv.validators.accuracy.sample import Sample
-from nnconv.validators.accuracy.sample_data import complete, with_static_shapes
+from nnconv.validators.accuracy.sample_data import complete
 from nnconv.validators.cases.case import DataCase
 from nnconv.validators.cases.recording import as_example
 from nnconv.validators.explain.bisection import fewest_steps
 from nnconv.validators.explain.causes import Diagnosis, Diagnostician
 from nnconv.validators.explain.experiment import Experiment
-from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure, Values
+from nnconv.validators.explain.experiment_runner import ONNX_REFERENCE, ExperimentRunner, Failure
 from nnconv.validators.explain.findings import Explanation
-from nnconv.validators.models.tracing import GraphTrace, OnnxTrace, Trace
+from nnconv.validators.models.source_model import SourceModel
+from nnconv.validators.models.tracing import Trace, Values
 from nnconv.validators.results import LABELS
 
 
 class Reproducer(NamedTuple):
     """A model that fails on the device, with its inputs and the reference's outputs."""
 
-    model: Model
+    model: SourceModel
     example: Example
 
 
@@ -39,20 +39,12 @@ def explain_case(case: DataCase, lab: ExperimentRunner) -> tuple[Explanation, Re
 class _Explainer:
     def __init__(self, case: DataCase, lab: ExperimentRunner) -> None:
         self._lab = lab
-        example = case.example()
-        if case.accelerator_tolerance and lab.info.processor != "cpu":
-            example = replace(example, tolerance=case.accelerator_tolerance)
-        self._source = case.build()
-        sample = complete(self._source, example, lab.settings)
-
-        def build() -> Model:
-            # Converting an ONNX model changes it.
-            model = self._source if isinstance(self._source, Graph) else case.build()
-            return with_static_shapes(model, sample.inputs) if lab.target.static_shapes else model
-
+        self._source = source = case.model()
+        sample = complete(source, case.example_for(lab.info.processor), lab.settings)
+        model = source.pinned(sample.inputs) if lab.target.static_shapes else source
         in_float16 = lab.info.precision == "float16"
         self._whole = Experiment(
-            sample, build, sample.inputs, sample.expected, in_float16=in_float16
+            sample, model, sample.inputs, sample.expected, in_float16=in_float16
         )
         self.explanation = Explanation(
             case=case.name, device=lab.info.name, device_kind=lab.info.kind, status="pass"
@@ -60,7 +52,7 @@ class _Explainer:
 
     def run(self) -> Reproducer | None:
         found, sample = self.explanation, self._whole.sample
-        outcome = self._lab.on_device(self._whole.build(), sample.inputs)
+        outcome = self._lab.on_device(self._whole.model, sample.inputs)
         if self._lab.last_was_tuned:
             found.evidence.append(LABELS["tuned"])
         found.evidence += (sample.remark or "").splitlines()
@@ -74,7 +66,7 @@ class _Explainer:
         if symptom.status == "error":
             # What a lowering refuses, such as a size that needs --shape, is bad input.
             with suppress(PluginError, UnsupportedError):
-                self._lab.convert(self._whole.build(), passes=[])
+                self._lab.convert(self._whole.model, passes=[])
 
         subject = self._subject()
         if subject is not None and (diagnosis := self._check_fixture(subject, outcome)):
@@ -88,13 +80,12 @@ class _Explainer:
 
     def _subject(self) -> Trace | None:
         """For an ONNX source, the reference is the first witness that passes the case."""
-        inputs = self._whole.inputs
-        if isinstance(self._source, Graph):
-            return GraphTrace(self._source, inputs)
-        subject = None
+        subject, source, inputs = None, self._source, self._whole.inputs
+        if source.graph:
+            return source.trace(inputs, partial(self._lab.run, ONNX_REFERENCE))
         for witness in self._lab.witnesses:
             try:
-                subject = OnnxTrace(self._source, inputs, partial(self._lab.run, witness))
+                subject = source.trace(inputs, partial(self._lab.run, witness))
             except NnconvError:
                 self.explanation.evidence.append(f"{witness} cannot run the source")
                 continue
@@ -126,7 +117,7 @@ class _Explainer:
             if not subject.can_cut(steps):
                 return None
             part = self._whole.on_part(subject, steps, dynamic)
-            failure = part.verdict(self._lab.on_device(part.build(), part.inputs))
+            failure = part.verdict(self._lab.on_device(part.model, part.inputs))
             return failure is not None and (failure.status == symptom.status or None)
 
         # A fault may lie in how named dimensions are handled, and go when they are pinned.
@@ -144,11 +135,11 @@ class _Explainer:
 
     def _small_case(self, part: Experiment, symptom: Failure) -> Reproducer | None:
         """The part as a case of its own, at the widest tolerance at which it still fails."""
-        model, given = part.build(), part.sample.tolerance
-        outcome = self._lab.on_device(part.build(), part.inputs)
+        model, given = part.model, part.sample.tolerance
+        outcome = self._lab.on_device(part.model, part.inputs)
         by_magnitude = Sample(model, part.inputs, part.expected, None, ("seeded",))
         samples = [by_magnitude]
-        if isinstance(model, Graph):  # an ONNX model's folder has no place for a tolerance
+        if model.graph:  # an ONNX model's folder has no place for a tolerance
             samples += [replace(by_magnitude, tolerance=rule, labels=()) for rule in (given, None)]
         for sample in samples:
             failure = replace(part, sample=sample, finish=dict).verdict(outcome)

@@ -1,1 +1,1 @@
-"""The interface to a source model, whether it is a graph or an ONNX model."""
+"""One interface to a source model, `SourceModel`, for graphs and for ONNX models."""

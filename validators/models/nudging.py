@@ -5,7 +5,7 @@ masks and counts, unless they go into a sum of products.
 """
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,14 +13,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.errors import NnconvError
 from nnconv.converter.graph.datatypes import FLOAT32, FLOATS, Array
 from nnconv.converter.graph.graph import Graph, Node
 from nnconv.converter.graph.operator import Options
-from nnconv.converter.graph.reference import evaluate
-from nnconv.converter.source import Model
-from nnconv.validators.models.onnx_reference import evaluate_onnx
-from nnconv.validators.models.oracle import load_unoptimized
 from nnconv.validators.models.precision import SHAPE_READERS, coarsest, operator_name, rounds
 
 _SUMS_OF_PRODUCTS = ("conv", "matmul", "gemm", "einsum")
@@ -29,23 +24,19 @@ _ABSOLUTE_TAILS = ("sigmoid", "gelu", "elu", "selu", "softplus")
 _TAIL_NUDGE = 2.0**-24
 
 
-def nudged_oracle(
-    model: Model, inputs: Mapping[str, Array], device_type: ir.DataType
-) -> Callable[[], Mapping[str, Array]]:
-    """Each call gives other outputs. `device_type` is what float32 is computed in."""
+def nudged_graph(source: Graph, device_type: ir.DataType) -> Graph:
     random = np.random.default_rng(0)
-    if isinstance(model, Graph):
-        graph, variable = copy.copy(model), _variable(model.nodes, model.inputs.values())
-        graph.nodes = [
-            _nudged_node(node, variable, device_type, random) if rounds(node) else node
-            for node in model.nodes
-        ]
-        return partial(evaluate, graph, inputs)
-    try:
-        return partial(load_unoptimized(_nudged_onnx(model, device_type)), inputs)
-    except NnconvError:
-        nudge = partial(_nudged_array, random, coarsest([device_type]).nudge, False)
-        return partial(evaluate_onnx, model, inputs, nudge)
+    graph, variable = copy.copy(source), _variable(source.nodes, source.inputs.values())
+    graph.nodes = [
+        _nudged_node(node, variable, device_type, random) if rounds(node) else node
+        for node in source.nodes
+    ]
+    return graph
+
+
+def nudger(device_type: ir.DataType) -> Callable[[Array], Array]:
+    """For ONNX's reference evaluator, to apply to what each node takes and gives."""
+    return partial(_nudged_array, np.random.default_rng(0), coarsest([device_type]).nudge, False)
 
 
 def _variable(nodes: Iterable[Node | ir.Node], inputs: Iterable[object]) -> set[object]:
@@ -92,7 +83,7 @@ def _nudged_node(
     return replace(node, operator=replace(node.operator, evaluate=evaluate_nudged))
 
 
-def _nudged_onnx(source: ir.Model, device_type: ir.DataType) -> ir.Model:
+def nudged_onnx(source: ir.Model, device_type: ir.DataType) -> ir.Model:
     model = source.clone()
     nodes = [*model.graph.all_nodes()]
     inputs = (x for graph in model.graphs() for x in graph.inputs if not x.is_initializer())

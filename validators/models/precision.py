@@ -1,14 +1,14 @@
 """Tells which operators round, and the precision that each output was computed in."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
-from nnconv.converter.graph.graph import Graph, Node, Operand
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, Array
+from nnconv.converter.graph.graph import Node, Operand
 from nnconv.converter.graph.tolerance import MODEL_TOLERANCE, Tolerance
-from nnconv.converter.source import Model
 
 
 class Precision(NamedTuple):
@@ -53,14 +53,10 @@ def coarsest(dtypes: Iterable[ir.DataType | None]) -> Precision:
     return max(known, key=lambda precision: precision.nudge)
 
 
-def output_precisions(model: Model) -> dict[str, Precision]:
+def path_precisions(
+    nodes: Iterable[Node | ir.Node], outputs: Mapping[str, Operand | ir.Value]
+) -> dict[str, Precision]:
     """The coarsest on each output's path. Values that are only stored narrow do not count."""
-    nodes: Sequence[Node | ir.Node]
-    outputs: Sequence[tuple[str | None, Operand | ir.Value]]
-    if isinstance(model, Graph):
-        nodes, outputs = model.nodes, [*model.outputs.items()]
-    else:
-        nodes, outputs = [*_inner_first(model.graph)], [(x.name, x) for x in model.graph.outputs]
     paths: dict[Hashable, set[ir.DataType | None]] = {}
     for node in nodes:
         operator = operator_name(node)
@@ -69,19 +65,30 @@ def output_precisions(model: Model) -> dict[str, Precision]:
         if rounds(node) or operator in ("cast", "Cast", "CastLike"):
             path |= {x.dtype for x in node.outputs}
         paths |= dict.fromkeys(node.outputs, path)
-    return {name or "": coarsest([x.dtype, *paths.get(x, ())]) for name, x in outputs}
+    return {name: coarsest([x.dtype, *paths.get(x, ())]) for name, x in outputs.items()}
 
 
-def _inner_first(graph: ir.Graph) -> Iterator[ir.Node]:
+def as_float16(values: Array) -> Array:
+    """Wider floats, rounded to float16 but kept in their own type."""
+    values = np.asarray(values)
+    with np.errstate(over="ignore"):
+        return values.astype(np.float16).astype(values.dtype) if is_wide(values) else values
+
+
+def is_wide(values: Array) -> bool:
+    return values.dtype in (np.float32, np.float64)
+
+
+def inner_first(graph: ir.Graph) -> Iterator[ir.Node]:
     for node in graph:
-        for body in _bodies(node):
-            yield from _inner_first(body)
+        for body in bodies(node):
+            yield from inner_first(body)
         yield node
 
 
 def _inner_results(node: Node | ir.Node) -> list[ir.Value]:
-    return [] if isinstance(node, Node) else [x for body in _bodies(node) for x in body.outputs]
+    return [] if isinstance(node, Node) else [x for body in bodies(node) for x in body.outputs]
 
 
-def _bodies(node: ir.Node) -> list[ir.Graph]:
+def bodies(node: ir.Node) -> list[ir.Graph]:
     return [x.value for x in node.attributes.values() if x.type is ir.AttributeType.GRAPH]

@@ -17,7 +17,10 @@ from nnconv.converter.graph.extraction import extract
 from nnconv.converter.graph.graph import Graph, operator_place
 from nnconv.converter.graph.reference import evaluate, trace
 from nnconv.converter.source import Model
-from nnconv.validators.explain.experiment_runner import Values
+from nnconv.validators.models.precision import bodies
+
+type Values = Mapping[str, Array]
+type RunOnnx = Callable[[ir.Model, Values], Values]
 
 
 class Step(NamedTuple):
@@ -134,12 +137,10 @@ class GraphTrace(Trace):
 
 
 class OnnxTrace(Trace):
-    """An ONNX source. `witness` runs a model on whatever stands in for the reference."""
+    """An ONNX source. `run` is the oracle, which stands in for the reference."""
 
-    def __init__(
-        self, model: ir.Model, inputs: Values, witness: Callable[[ir.Model, Values], Values]
-    ) -> None:
-        self._model, self._witness = model, witness
+    def __init__(self, model: ir.Model, inputs: Values, run: RunOnnx) -> None:
+        self._model, self._run = model, run
         graph = model.graph
         self._values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
         self._nodes: list[tuple[ir.Node, list[str]]] = []
@@ -167,19 +168,18 @@ class OnnxTrace(Trace):
         exposed = self._model_of(
             range(len(steps)), [*inputs], [*dict.fromkeys([*self.results, *tensors])], False
         )
-        self.truth = {**inputs, **witness(exposed, inputs)}
+        self.truth = {**inputs, **run(exposed, inputs)}
 
     def part(self, chosen: Collection[int], *, dynamic: bool = False) -> ir.Model:
         return self._model_of(chosen, *self.boundary(chosen), dynamic)
 
     def reference(self, part: Model, inputs: Values) -> Values:
         assert isinstance(part, ir.Model)
-        return self._witness(part, inputs)
+        return self._run(part, inputs)
 
     def _read_by(self, node: ir.Node) -> Iterable[str]:
         """A node's operands, and the values that its subgraphs take from outside."""
-        bodies = [a.value for a in node.attributes.values() if a.type is ir.AttributeType.GRAPH]
-        for reader in [node, *(inner for body in bodies for inner in body.all_nodes())]:
+        for reader in [node, *(inner for body in bodies(node) for inner in body.all_nodes())]:
             for x in reader.inputs:
                 if x is not None and (name := x.name) and self._values.get(name) is x:
                     yield name

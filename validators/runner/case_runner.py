@@ -4,19 +4,20 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import copy
-from dataclasses import replace
 from functools import partial
 
 from nnconv.converter.errors import InputError, NnconvError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.graph import Graph
-from nnconv.converter.source import Model
 from nnconv.plugins.backend import Session
 from nnconv.validators import latency
 from nnconv.validators.accuracy.sample import Sample
 from nnconv.validators.accuracy.sample_data import complete, complete_inputs, refuse_stray_inputs
 from nnconv.validators.accuracy.simulation import float16_trouble
-from nnconv.validators.cases.case import Case, CaseFailed, CaseSkipped, DataCase, Run, ScriptCase
+from nnconv.validators.cases.case import Case, CaseFailed, CaseSkipped, DataCase, ScriptCase
+from nnconv.validators.models.kinds import source_model
+from nnconv.validators.models.oracle import Run
+from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import LiteralModel, Result
 from nnconv.validators.runner.device_under_test import DeviceUnderTest
@@ -56,8 +57,8 @@ def error_text(error: Exception) -> str:
 
 
 def _run_data(case: DataCase, engine: DeviceUnderTest, options: RunOptions, result: Result) -> None:
-    model, example = case.build(), case.example()
-    result.operators = _operators(model)
+    model, example = case.model(), case.example_for(engine.info.processor)
+    result.operators = model.operators
     if options.compile_only:
         refuse_stray_inputs(model, example.inputs, options.settings)
         with engine.load(model, complete_inputs(model, example.inputs)) as loaded:
@@ -65,8 +66,6 @@ def _run_data(case: DataCase, engine: DeviceUnderTest, options: RunOptions, resu
         result.labels += loaded.labels
         return
 
-    if case.accelerator_tolerance and engine.info.processor != "cpu":
-        example = replace(example, tolerance=case.accelerator_tolerance)
     sample = complete(model, example, options.settings)
     result.labels += sample.labels
     with engine.load(model, sample.inputs) as loaded:
@@ -81,7 +80,7 @@ def _run_data(case: DataCase, engine: DeviceUnderTest, options: RunOptions, resu
             if options.bench_seconds is None:
                 _time_warm_runs(session, sample.inputs, options, result)
             elif result.status != "fail":
-                _time_beside_literal(case, session, sample, engine, options, result)
+                _time_beside_literal(model, session, sample, engine, options, result)
 
 
 def _judge(
@@ -110,7 +109,7 @@ def _time_warm_runs(
 
 
 def _time_beside_literal(
-    case: DataCase,
+    model: SourceModel,
     session: Session,
     sample: Sample,
     engine: DeviceUnderTest,
@@ -122,7 +121,7 @@ def _time_beside_literal(
     with ExitStack() as stack:
         if options.settings.optimize:
             with _recording_errors(literal):
-                other = stack.enter_context(engine.load(case.build(), sample.inputs, literal=True))
+                other = stack.enter_context(engine.load(model, sample.inputs, literal=True))
                 assert other.session is not None
                 _judge(sample, other.session.run(sample.inputs), engine, literal)
                 if literal.status != "fail":
@@ -130,12 +129,6 @@ def _time_beside_literal(
         result.latency_ms, *others = latency.measure_in_turn(calls, options.bench_seconds)
     if options.settings.optimize:
         result.literal = LiteralModel(literal.status, literal.message, next(iter(others), None))
-
-
-def _operators(model: Model) -> tuple[str, ...]:
-    if isinstance(model, Graph):
-        return tuple(dict.fromkeys(node.operator.name for node in model.nodes))
-    return tuple(dict.fromkeys(node.op_type for node in model.graph))
 
 
 class _OnlyCompiled(NnconvError):
@@ -168,10 +161,10 @@ class _Script:
             self._result.labels += ("no-device",)
 
     def _load(self, graph: Graph) -> Run:
-        result = self._result
-        result.operators = tuple(dict.fromkeys((*result.operators, *_operators(graph))))
+        result, model = self._result, source_model(graph)
+        result.operators = tuple(dict.fromkeys((*result.operators, *model.operators)))
         with self._keeping_errors():
-            loaded = self._loaded.enter_context(self._engine.load(graph, {}))
+            loaded = self._loaded.enter_context(self._engine.load(model, {}))
         self._has_compiled, result.compile_ms = True, loaded.compile_ms
         if "tuned" in loaded.labels and "tuned" not in result.labels:
             result.labels += ("tuned",)

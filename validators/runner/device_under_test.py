@@ -9,12 +9,11 @@ from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.pipeline import Conversion, convert_graph
-from nnconv.converter.source import Model
 from nnconv.plugins.backend import Backend, DeviceInfo, Session
 from nnconv.plugins.devices import open_device, target_for
-from nnconv.validators.accuracy.sample_data import with_static_shapes
-from nnconv.validators.accuracy.simulation import SIMULATIONS, Simulation
+from nnconv.validators.accuracy.simulation import SIMULATIONS
 from nnconv.validators.latency import timed
+from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import Label
 from nnconv.validators.tuning.tuner import Tuner, was_tuned
@@ -43,7 +42,7 @@ class DeviceUnderTest(ABC):
 
     @abstractmethod
     def load(
-        self, model: Model, inputs: Mapping[str, Array], *, literal: bool = False
+        self, model: SourceModel, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> AbstractContextManager[Loaded]:
         """`inputs` give the sizes, where shapes must be static. `literal` skips optimisation."""
 
@@ -74,15 +73,15 @@ class _BackendDevice(DeviceUnderTest):
 
     @contextmanager
     def load(
-        self, model: Model, inputs: Mapping[str, Array], *, literal: bool = False
+        self, model: SourceModel, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> Iterator[Loaded]:
         if self._target.static_shapes:
-            model = with_static_shapes(model, inputs)
+            model = model.pinned(inputs)
         if literal:
             settings = replace(self._options.settings, optimize=False)
-            conversion = convert_graph(model, self._target, settings)
+            conversion = convert_graph(model.for_lowering(), self._target, settings)
         else:
-            conversion = self._tuner.convert(model, lambda: inputs)
+            conversion = self._tuner.convert(model.for_lowering(), lambda: inputs)
         with loadable(conversion.model) as stored:
             if self._options.compile_only:
                 session, (_, elapsed) = None, timed(lambda: self._device.compile(stored, None))
@@ -93,19 +92,18 @@ class _BackendDevice(DeviceUnderTest):
 
 @dataclass
 class _SimulatedSession(Session):
-    simulation: Simulation
-    model: Model
+    model: SourceModel
+    in_float16: bool
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return self.simulation.run(self.model, inputs)
+        return self.model.evaluate(inputs, in_float16=self.in_float16)
 
 
+@dataclass
 class _SimulatedDevice(DeviceUnderTest):
-    def __init__(self, simulation: Simulation) -> None:
-        self._simulation = simulation
-        self.info = simulation.info
+    info: DeviceInfo
 
     def load(
-        self, model: Model, inputs: Mapping[str, Array], *, literal: bool = False
+        self, model: SourceModel, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> AbstractContextManager[Loaded]:
-        return nullcontext(Loaded(_SimulatedSession(self._simulation, model)))
+        return nullcontext(Loaded(_SimulatedSession(model, self.info.precision == "float16")))

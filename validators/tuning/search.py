@@ -9,7 +9,6 @@ from functools import cached_property
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError, MissingDeviceError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.graph.graph import Graph
 from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Model
@@ -18,6 +17,7 @@ from nnconv.plugins.backend import Device, Session
 from nnconv.validators.accuracy.sample import Sample
 from nnconv.validators.accuracy.sample_data import complete_inputs
 from nnconv.validators.latency import timed
+from nnconv.validators.models.kinds import source_model
 from nnconv.validators.tuning.file import Choice
 
 _TURNS, _FEWEST_RUNS, _TURN_MS = 6, 3, 25
@@ -48,7 +48,7 @@ class Search:
         device: Callable[[], Device],
         given_inputs: Callable[[], Mapping[str, Array]],
     ) -> None:
-        self._model = model
+        self._model = source_model(model)
         self._target = target
         self._settings = settings
         self._device = device
@@ -121,10 +121,8 @@ class Search:
                 raise InputError(f"--tune cannot run the model: {error}", hint) from error
 
     def _convert(self, tuned: Mapping[str, str], *, optimize: bool = True) -> Conversion:
-        # Conversion rewrites an ONNX model in place.
-        source = self._model if isinstance(self._model, Graph) else self._model.clone()
         settings = replace(self._settings, optimize=optimize)
-        return convert_graph(source, self._target, settings, tuned=tuned)
+        return convert_graph(self._model.for_lowering(), self._target, settings, tuned=tuned)
 
     def _load(self, stack: ExitStack, conversion: Conversion) -> Session:
         return self._device().load(stack.enter_context(loadable(conversion.model)))
