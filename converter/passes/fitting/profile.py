@@ -1,8 +1,9 @@
 """What a device can run, as data. `driver.fit` turns a profile into a pass."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import ModuleType
 
 from onnx_ir import DataType
 
@@ -30,6 +31,27 @@ class Workaround:
     rule: Rule
     """Returns None for a node that does not meet the fault. It may raise UnsupportedError."""
     fault: str
+    seen_in: str | None = None
+    """The runtime's version that has the fault, if that is not the profile's."""
+    upstream: str | None = None
+    """The address of a report of it."""
+
+
+@dataclass(frozen=True)
+class Faults:
+    """A decorator that turns a rule into a Workaround, so that it stands beside its reason."""
+
+    seen_in: str
+
+    def __call__(
+        self, operators: str, types: Collection[DataType], fault: str, upstream: str | None = None
+    ) -> Callable[[Rule], Workaround]:
+        return lambda rule: Workaround(operators, types, rule, fault, self.seen_in, upstream)
+
+
+def workarounds_in(*modules: ModuleType) -> list[Workaround]:
+    """All that these modules hold, in the order that they are written and will be tried."""
+    return [x for module in modules for x in vars(module).values() if isinstance(x, Workaround)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +67,8 @@ class Profile:
     """Types that the device takes, but holds in 32 bits. Nothing is widened to them."""
     certain: bool = True
     """Whether the limits on nodes were measured. If not, the runtime is left to refuse."""
+    seen_in: str | None = None
+    """The runtime's version that it was measured on."""
 
     def runs(self, op_type: str, dtype: DataType | None) -> bool:
         return dtype not in PROFILED or dtype in self.kernels.get(op_type, PROFILED)

@@ -12,14 +12,24 @@ from nnconv.converter.graph.datatypes import (
 )
 from nnconv.converter.passes.fitting import empty, movement, ranks, recurrent
 from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import BOOL, PROFILED, Profile, Workaround, by_operator
+from nnconv.converter.passes.fitting.profile import (
+    BOOL,
+    PROFILED,
+    Profile,
+    Workaround,
+    by_operator,
+    workarounds_in,
+)
 from nnconv.converter.target import Target
-from nnconv.plugins.backends.openvino.workarounds import npu, optimizer
-from nnconv.plugins.backends.openvino.workarounds.importer import OF_THE_IMPORTER
+from nnconv.plugins.backends.openvino.workarounds import (
+    OF_EVERY_PLUGIN,
+    npu,
+)
 
 _SIGNED = (*FLOATS, INT32, INT64)
 
 PROFILE = Profile(
+    seen_in="OpenVINO 2026.5.1",
     kernels=by_operator(
         {
             "Abs Sign": (*_SIGNED, INT8),
@@ -35,15 +45,9 @@ PROFILE = Profile(
     narrowed=(INT64, UINT64),
     certain=False,
     workarounds=[
-        *OF_THE_IMPORTER,
-        *optimizer.OF_THE_OPTIMISER,
+        *OF_EVERY_PLUGIN,
+        *workarounds_in(npu),
         Workaround("GRU", [FLOAT16], recurrent.unroll, "some shapes kill the compiler"),
-        Workaround(
-            "Cast",
-            (INT32, INT8, BOOL),
-            npu.cast_by_detour,
-            "some pairs of types do not compile",
-        ),
         Workaround(
             "GRU LSTM",
             FLOATS,
@@ -62,55 +66,6 @@ PROFILE = Profile(
             movement.slice_with_plain_bounds,
             "a backward slice that ends at -(size + 1) kills the compiler",
         ),
-        Workaround(
-            "Add Sub",
-            FLOATS,
-            npu.shift_by_a_vector,
-            "at rank 5, one with a single constant number does not compile",
-        ),
-        Workaround(
-            ranks.ELEMENTWISE,
-            PROFILED,
-            npu.broadcast_at_rank_four,
-            "at rank 5, broadcasting can be refused or kill the compiler",
-        ),
-        Workaround(
-            "AveragePool Conv LpPool MaxPool",
-            (*FLOATS, INT8, UINT8),
-            npu.unstride_single_steps,
-            "a stride along an axis of size 1 does not compile",
-        ),
-        Workaround(
-            "ConvTranspose",
-            FLOATS,
-            npu.transposed_per_output,
-            "depthwise, with several outputs per channel, it can hang or kill the compiler",
-        ),
-        Workaround(
-            "AveragePool",
-            FLOATS,
-            npu.average_over_padding,
-            "a padded window that is as large as the input, or larger, does not compile",
-        ),
-        Workaround(
-            "ConvTranspose",
-            FLOATS,
-            npu.crop_after_transposed,
-            "padding with dilation, a small input or a small filter can hang or kill the compiler",
-        ),
-        Workaround(
-            "Pow",
-            FLOATS,
-            npu.expand_after_power,
-            "a uniform exponent that enlarges its base does not compile",
-        ),
-        Workaround(
-            "ScatterND",
-            PROFILED,
-            npu.scatter_a_list,
-            "constant indices that are not a matrix can kill the compiler",
-        ),
-        Workaround("Tan", FLOATS, npu.merge_axes, "some images kill the compiler"),
     ],
 )
 

@@ -1,4 +1,4 @@
-"""DFT as a product with a matrix, wherever OpenVINO 2026.5.1 was seen to misread it."""
+"""DFT as a product with a matrix, wherever the importer misreads it."""
 
 import numpy as np
 import onnx_ir as ir
@@ -6,13 +6,22 @@ from onnx_ir import Value
 
 from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.passes.fitting.nodes import operands
+from nnconv.converter.passes.fitting.profile import Faults
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import dims, ints, optional_operand
+from nnconv.plugins.backends.openvino.workarounds.windows import REALS
 
 _AXIS_IS_AN_OPERAND = 20
 _LONGEST_SIGNAL = 2048
 
+fault = Faults(seen_in="OpenVINO 2026.5.1")
 
+
+@fault(
+    "DFT",
+    REALS,
+    "a negative axis, the axis operand, dft_length and real inverses give other results",
+)
 def transform_as_given(context: Context, node: ir.Node) -> Value | None:
     op, x, sizes = context.op, operands(node)[0], dims(node.inputs[0]) or ()
     is_new, is_inverse = op.opset >= _AXIS_IS_AN_OPERAND, attribute(node, "inverse")

@@ -1,15 +1,25 @@
-"""Ways around what OpenVINO's ONNX importer misreads or refuses, all seen in 2026.5.1."""
+"""Ways around what OpenVINO's ONNX importer, which every plugin shares, misreads or refuses."""
 
 import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import FLOAT32, FLOATS, INT8, INT64, NUMBERS, UINT8
+from nnconv.converter.graph.datatypes import (
+    FLOAT32,
+    FLOATS,
+    INT8,
+    INT64,
+    NUMBERS,
+    UINT8,
+)
 from nnconv.converter.passes import opset_forms
 from nnconv.converter.passes.fitting import movement, recurrent
 from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import PROFILED, Workaround
+from nnconv.converter.passes.fitting.profile import (
+    PROFILED,
+    Faults,
+)
 from nnconv.converter.passes.fitting.recurrent_cells import activations_of
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import (
@@ -20,14 +30,15 @@ from nnconv.converter.passes.matching import (
     rank,
     static_shape,
 )
-from nnconv.plugins.backends.openvino.workarounds import fourier, windows
+from nnconv.plugins.backends.openvino.workarounds.windows import REALS
 
-_REALS = (*FLOATS, ir.DataType.DOUBLE)
 _LARGEST_FLOAT8: dict[ir.DataType | None, float] = {
     ir.DataType.FLOAT8E4M3FN: 448.0,
     ir.DataType.FLOAT8E5M2: 57344.0,
 }
 _PLAIN_ACTIVATIONS = {"Relu", "Sigmoid", "Tanh"}
+
+fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
 def _norm(op: Emitter, x: Value, p: int, axes: list[int]) -> Value:
@@ -36,6 +47,7 @@ def _norm(op: Emitter, x: Value, p: int, axes: list[int]) -> Value:
     return op.Pow(op.ReduceSum(op.Pow(op.Abs(x), float(p)), axes), 1 / p)
 
 
+@fault("LpNormalization", REALS, "an epsilon swamps small norms")
 def _normalize_exactly(context: Context, node: ir.Node) -> Value:
     op, (given,) = context.op, operands(node)
     x = opset_forms.widened(op, given)
@@ -43,6 +55,7 @@ def _normalize_exactly(context: Context, node: ir.Node) -> Value:
     return op.cast(op.Div(x, op.Where(op.Equal(norm, 0.0), 1.0, norm)), op.dtype(given))
 
 
+@fault("GlobalLpPool", REALS, "named dimensions are refused")
 def _pool_as_a_norm(context: Context, node: ir.Node) -> Value | None:
     op, (x,) = context.op, operands(node)
     if static_shape(x) is not None or not (count := rank(x)):
@@ -51,6 +64,7 @@ def _pool_as_a_norm(context: Context, node: ir.Node) -> Value | None:
     return op.cast(norm, op.dtype(x))
 
 
+@fault("LayerNormalization", REALS, "the scale and bias do not broadcast")
 def _normalize_in_pieces(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = node.inputs
     if (sizes := dims(x)) is None:
@@ -61,14 +75,22 @@ def _normalize_in_pieces(context: Context, node: ir.Node) -> list[Value] | None:
     return opset_forms.layer_normalization(context, node)
 
 
+@fault("Split", PROFILED, "num_outputs has to divide the axis")
 def _split_by_sizes(context: Context, node: ir.Node) -> list[Value] | None:
     return None if rank(node.inputs[0]) is None else opset_forms.uneven_split(context, node)
 
 
+@fault(
+    "Pad",
+    PROFILED,
+    "mode=wrap is refused",
+    upstream="https://github.com/openvinotoolkit/openvino/issues/37772",
+)
 def _wrap_by_gathering(context: Context, node: ir.Node) -> Value | None:
     return movement.pad_by_gathering(context, node) if attribute(node, "mode") == "wrap" else None
 
 
+@fault("GatherElements", PROFILED, "the data may not outsize the indices")
 def _gather_from_a_corner(context: Context, node: ir.Node) -> list[Value] | None:
     """Along its other axes, GatherElements reads only as far as the indices go."""
     op, (x, indices) = context.op, operands(node)
@@ -83,6 +105,7 @@ def _gather_from_a_corner(context: Context, node: ir.Node) -> list[Value] | None
     return again(op, node, op.Slice(x, [0] * len(axes), ends, axes), indices)
 
 
+@fault("ReduceMax ReduceMin", FLOATS, "the result for no elements is finite")
 def _extreme_of_nothing(context: Context, node: ir.Node) -> Value | None:
     if 0 not in (dims(node.inputs[0]) or ()):
         return None
@@ -91,6 +114,11 @@ def _extreme_of_nothing(context: Context, node: ir.Node) -> Value | None:
     return op.Expand(op.const(infinity, wrong.dtype), op.Shape(wrong))
 
 
+@fault(
+    "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare",
+    (*NUMBERS, *REALS),
+    "noop_with_empty_axes also skips what is done to each element",
+)
 def _reduce_over_no_axes(context: Context, node: ir.Node) -> Value | None:
     if not attribute(node, "noop_with_empty_axes") or ints(node, "axes", 1, ()) != []:
         return None
@@ -102,6 +130,11 @@ def _reduce_over_no_axes(context: Context, node: ir.Node) -> Value | None:
     )
 
 
+@fault(
+    "QLinearConv QLinearMatMul",
+    (INT8, UINT8),
+    "a scale for each channel is refused, and so is a product with a vector",
+)
 def _quantize_around_vectors(context: Context, node: ir.Node) -> Value | None:
     has_vector = 1 in (rank(node.inputs[i]) for i in (0, 3, 4))
     return quantize_around(context, node) if has_vector else None
@@ -118,6 +151,7 @@ def quantize_around(context: Context, node: ir.Node) -> Value:
     return op.QuantizeLinear(y, *given[6:8])
 
 
+@fault("Cast CastLike", REALS, "float8 results do not saturate")
 def _saturate_first(context: Context, node: ir.Node) -> list[Value] | None:
     """Comparisons let NaN through, which Clip may not."""
     op, (x, *others) = context.op, node.inputs
@@ -128,6 +162,12 @@ def _saturate_first(context: Context, node: ir.Node) -> list[Value] | None:
     return again(op, node, op.Where(op.Less(x, -largest), -largest, x), *others)
 
 
+@fault(
+    "GRU LSTM RNN",
+    FLOATS,
+    "peepholes, input_forget, the second direction's activations and, if a dimension is a "
+    "name, sequence_lens are ignored; only Relu, Sigmoid and Tanh are accepted",
+)
 def _recur_as_given(context: Context, node: ir.Node) -> list[Value] | None:
     directions, lengths = activations_of(node), optional_operand(node, 4)
     is_right = (
@@ -138,84 +178,3 @@ def _recur_as_given(context: Context, node: ir.Node) -> list[Value] | None:
         and (lengths is None or static_shape(node.inputs[0]) is not None or is_constant(lengths))
     )
     return None if is_right else recurrent.write_out(context, node)
-
-
-OF_THE_IMPORTER = (
-    Workaround(
-        "ConvTranspose",
-        _REALS,
-        windows.transposed_with_plain_pads,
-        "output_shape and auto_pad give other padding",
-    ),
-    Workaround(
-        "AveragePool LpPool MaxPool",
-        (*_REALS, INT8, UINT8),
-        windows.pool_with_plain_rounding,
-        "ceil_mode with auto_pad gives other windows",
-    ),
-    Workaround(
-        "LpPool MaxPool",
-        (*_REALS, INT8, UINT8),
-        windows.pool_rounding_down,
-        "ceil_mode keeps a window that starts in the padding, and scales a norm that overhangs",
-    ),
-    Workaround(
-        "MaxPool",
-        (*_REALS, INT8, UINT8),
-        windows.pool_transposed,
-        "column-major indices are wrong",
-    ),
-    Workaround(
-        "Resize Upsample",
-        (*NUMBERS, *_REALS),
-        windows.resize_as_given,
-        "antialias, exclude_outside and keep_aspect_ratio_policy are ignored, two transformations "
-        "are refused, and ties and fractional scales can pick other pixels",
-    ),
-    Workaround(
-        "RoiAlign",
-        _REALS,
-        windows.align_regions_as_given,
-        "sampling_ratio defaults to 1, not 0; mode=max is another function, and is refused",
-    ),
-    Workaround("LpNormalization", _REALS, _normalize_exactly, "an epsilon swamps small norms"),
-    Workaround("GlobalLpPool", _REALS, _pool_as_a_norm, "named dimensions are refused"),
-    Workaround(
-        "LayerNormalization", _REALS, _normalize_in_pieces, "the scale and bias do not broadcast"
-    ),
-    Workaround(
-        "GRU LSTM RNN",
-        FLOATS,
-        _recur_as_given,
-        "peepholes, input_forget, the second direction's activations and, if a dimension is a "
-        "name, sequence_lens are ignored; only Relu, Sigmoid and Tanh are accepted",
-    ),
-    Workaround(
-        "QLinearConv QLinearMatMul",
-        (INT8, UINT8),
-        _quantize_around_vectors,
-        "a scale for each channel is refused, and so is a product with a vector",
-    ),
-    Workaround(
-        "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare",
-        (*NUMBERS, *_REALS),
-        _reduce_over_no_axes,
-        "noop_with_empty_axes also skips what is done to each element",
-    ),
-    Workaround("Cast CastLike", _REALS, _saturate_first, "float8 results do not saturate"),
-    Workaround(
-        "DFT",
-        _REALS,
-        fourier.transform_as_given,
-        "a negative axis, the axis operand, dft_length and real inverses give other results",
-    ),
-    Workaround("Split", PROFILED, _split_by_sizes, "num_outputs has to divide the axis"),
-    Workaround("Pad", PROFILED, _wrap_by_gathering, "mode=wrap is refused"),
-    Workaround(
-        "GatherElements", PROFILED, _gather_from_a_corner, "the data may not outsize the indices"
-    ),
-    Workaround(
-        "ReduceMax ReduceMin", FLOATS, _extreme_of_nothing, "the result for no elements is finite"
-    ),
-)
-"""Every plugin shares this importer."""

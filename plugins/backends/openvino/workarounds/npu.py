@@ -7,9 +7,18 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import INT8, INT32, INT64, UINT32, UINT64
+from nnconv.converter.graph.datatypes import (
+    FLOATS,
+    INT8,
+    INT32,
+    INT64,
+    UINT8,
+    UINT32,
+    UINT64,
+)
+from nnconv.converter.passes.fitting import ranks
 from nnconv.converter.passes.fitting.nodes import again, operands, with_pads
-from nnconv.converter.passes.fitting.profile import BOOL
+from nnconv.converter.passes.fitting.profile import BOOL, PROFILED, Faults
 from nnconv.converter.passes.fitting.ranks import lower_rank, rank_of
 from nnconv.converter.passes.framework import Context, attribute, constant_of
 from nnconv.converter.passes.matching import either_way, rank, small_constant, static_shape
@@ -21,17 +30,22 @@ _CAST_DETOURS = {
     (BOOL, INT8): INT32,
 }
 
+fault = Faults(seen_in="OpenVINO 2026.5.1")
 
+
+@fault("Cast", (INT32, INT8, BOOL), "some pairs of types do not compile")
 def cast_by_detour(context: Context, node: ir.Node) -> Value | None:
     op, (x,), to = context.op, operands(node), ir.DataType(attribute(node, "to"))
     between = _CAST_DETOURS.get((op.dtype(x), to))
     return None if between is None else op.Cast(op.Cast(x, to=between), to=to)
 
 
+@fault("Tan", FLOATS, "some images kill the compiler")
 def merge_axes(context: Context, node: ir.Node) -> list[Value] | None:
     return lower_rank(context.op, node, 4) if rank_of(node) > 1 else None
 
 
+@fault("Add Sub", FLOATS, "at rank 5, one with a single constant number does not compile")
 def shift_by_a_vector(context: Context, node: ir.Node) -> list[Value] | None:
     """An Add or Sub of rank 5 with one number, which alone would be moved through a Reshape."""
     op, shape = context.op, static_shape(node.outputs[0])
@@ -47,11 +61,13 @@ def shift_by_a_vector(context: Context, node: ir.Node) -> list[Value] | None:
     return None
 
 
+@fault(ranks.ELEMENTWISE, PROFILED, "at rank 5, broadcasting can be refused or kill the compiler")
 def broadcast_at_rank_four(context: Context, node: ir.Node) -> list[Value] | None:
     shapes = {static_shape(x) for x in operands(node) if rank(x)}
-    return merge_axes(context, node) if len(shapes) > 1 and rank_of(node) > 4 else None
+    return lower_rank(context.op, node, 4) if len(shapes) > 1 and rank_of(node) > 4 else None
 
 
+@fault("Pow", FLOATS, "a uniform exponent that enlarges its base does not compile")
 def expand_after_power(context: Context, node: ir.Node) -> Value | None:
     """A Pow whose exponent is one number throughout, and is larger than its base."""
     op, (base, exponent), shape = context.op, operands(node), static_shape(node.outputs[0])
@@ -62,6 +78,11 @@ def expand_after_power(context: Context, node: ir.Node) -> Value | None:
     return op.Expand(op.Pow(base, op.const(numbers.reshape(()))), [*shape])
 
 
+@fault(
+    "AveragePool Conv LpPool MaxPool",
+    (*FLOATS, INT8, UINT8),
+    "a stride along an axis of size 1 does not compile",
+)
 def unstride_single_steps(context: Context, node: ir.Node) -> list[Value] | None:
     """An axis of size 1, with no padding, leaves a window nowhere to stride to."""
     shape, strides = static_shape(node.inputs[0]), attribute(node, "strides", ())
@@ -75,6 +96,7 @@ def unstride_single_steps(context: Context, node: ir.Node) -> list[Value] | None
     return None if needed == [*strides] else again(context.op, node, *node.inputs, strides=needed)
 
 
+@fault("ScatterND", PROFILED, "constant indices that are not a matrix can kill the compiler")
 def scatter_a_list(context: Context, node: ir.Node) -> list[Value] | None:
     """A ScatterND whose indices are a matrix, with one position in each row."""
     op, (x, indices, updates) = context.op, operands(node)
@@ -86,6 +108,11 @@ def scatter_a_list(context: Context, node: ir.Node) -> list[Value] | None:
     return again(op, node, x, rows, op.reshape(updates, [count, *shape[depth:]]))
 
 
+@fault(
+    "ConvTranspose",
+    FLOATS,
+    "depthwise, with several outputs per channel, it can hang or kill the compiler",
+)
 def transposed_per_output(context: Context, node: ir.Node) -> list[Value] | None:
     """A depthwise ConvTranspose with several outputs per channel, on a copy of it for each."""
     op, (x, filter, *bias), groups = context.op, operands(node), attribute(node, "group", 1)
@@ -97,6 +124,11 @@ def transposed_per_output(context: Context, node: ir.Node) -> list[Value] | None
     return again(op, node, copies, filter, *bias, group=channels * outputs)
 
 
+@fault(
+    "ConvTranspose",
+    FLOATS,
+    "padding with dilation, a small input or a small filter can hang or kill the compiler",
+)
 def crop_after_transposed(context: Context, node: ir.Node) -> Value | None:
     """A ConvTranspose without its padding, and a Slice. The usual paddings are left alone."""
     x, filter, *_ = operands(node)
@@ -114,6 +146,11 @@ def crop_after_transposed(context: Context, node: ir.Node) -> Value | None:
     return context.op.Slice(whole, [*before], ends, [*range(2, 2 + count)])
 
 
+@fault(
+    "AveragePool",
+    FLOATS,
+    "a padded window that is as large as the input, or larger, does not compile",
+)
 def average_over_padding(context: Context, node: ir.Node) -> Value | None:
     """An AveragePool that counts its padding, over the share of each window that is input."""
     op, (x,) = context.op, operands(node)

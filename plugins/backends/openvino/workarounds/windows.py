@@ -1,4 +1,4 @@
-"""Ways around OpenVINO's faults in convolutions, pools and Resize, all seen in 2026.5.1."""
+"""Ways around what the importer misreads in convolutions, pools and Resize."""
 
 import math
 
@@ -7,51 +7,41 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import (
+    FLOATS,
+    INT8,
+    NUMBERS,
+    UINT8,
+)
 from nnconv.converter.passes.fitting import resampling
-from nnconv.converter.passes.fitting.nodes import again, operands, with_pads
+from nnconv.converter.passes.fitting.nodes import again, operands
+from nnconv.converter.passes.fitting.profile import Faults
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import (
     dims,
-    ints,
-    producer,
     same_shape,
     small_constant,
     static_shape,
 )
 
+REALS = (*FLOATS, ir.DataType.DOUBLE)
 _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
 _NEAR_A_BOUNDARY = 1e-3
 
+fault = Faults(seen_in="OpenVINO 2026.5.1")
 
-def _extents(node: ir.Node) -> list[int]:
+
+def extents_of(node: ir.Node) -> list[int]:
     """How far the window reaches along each axis. Empty if that is not known."""
     window = attribute(node, "kernel_shape") or (static_shape(node.inputs[1]) or ())[2:]
     gaps = attribute(node, "dilations") or [1] * len(window)
     return [(taps - 1) * gap + 1 for taps, gap in zip(window, gaps, strict=False)]
 
 
-def pad_apart_if_wide(context: Context, node: ir.Node) -> list[Value] | None:
-    """A Conv with a column that is only padding. A Max keeps the Pad from merging.
-
-    oneDNN's jit_avx2 kernel is then wrong. OpenVINO was seen to pick it for one input and one
-    output channel at a stride of 1, but its choice is not documented, so no Conv is let off.
-    """
-    op, (x, *parameters), extents = context.op, operands(node), _extents(node)
-    pads, earlier = attribute(node, "pads", ()), producer(x, "Pad")
-    merged = [_of_width(pads), _of_width((earlier and ints(earlier, "pads", 1)) or ())]
-    if not extents or max(map(sum, zip(*merged, strict=True))) < extents[-1]:
-        return None
-    padded = with_pads(op, x, pads) if any(pads) else x
-    return again(op, node, op.Max(padded, padded), *parameters, pads=None)
-
-
-def _of_width(pads: list[int] | tuple[int, ...]) -> tuple[int, int]:
-    return (pads[len(pads) // 2 - 1], pads[-1]) if pads else (0, 0)
-
-
+@fault("ConvTranspose", REALS, "output_shape and auto_pad give other padding")
 def transposed_with_plain_pads(context: Context, node: ir.Node) -> list[Value] | None:
     """A ConvTranspose whose `output_shape` or `auto_pad` is turned into `pads`."""
-    extents, sizes = _extents(node), (dims(node.inputs[0]) or ())[2:]
+    extents, sizes = extents_of(node), (dims(node.inputs[0]) or ())[2:]
     wanted, automatic = attribute(node, "output_shape"), attribute(node, "auto_pad", "NOTSET")
     if not (wanted or automatic.startswith("SAME")):
         return None
@@ -71,11 +61,31 @@ def transposed_with_plain_pads(context: Context, node: ir.Node) -> list[Value] |
     return again(context.op, node, *node.inputs, auto_pad=None, output_shape=None, **plain)
 
 
+@fault(
+    "AveragePool LpPool MaxPool",
+    (*REALS, INT8, UINT8),
+    "ceil_mode with auto_pad gives other windows",
+)
+def pool_with_plain_rounding(context: Context, node: ir.Node) -> list[Value] | None:
+    """VALID is no padding. SAME gives its size whichever way it is rounded."""
+    automatic = attribute(node, "auto_pad", "NOTSET")
+    if not attribute(node, "ceil_mode") or automatic == "NOTSET":
+        return None
+    dropped = "auto_pad" if automatic == "VALID" else "ceil_mode"
+    return again(context.op, node, *node.inputs, **{dropped: None})
+
+
+@fault(
+    "LpPool MaxPool",
+    (*REALS, INT8, UINT8),
+    "ceil_mode keeps a window that starts in the padding, and scales a norm that overhangs",
+    upstream="https://github.com/openvinotoolkit/openvino/issues/18731",
+)
 def pool_rounding_down(context: Context, node: ir.Node) -> list[Value] | None:
     """`ceil_mode` as more padding, but too little for a window to start in it."""
     if not attribute(node, "ceil_mode"):
         return None
-    extents = _extents(node)
+    extents = extents_of(node)
     count = len(extents)
     pads, strides = (
         attribute(node, "pads", [0] * 2 * count),
@@ -97,15 +107,7 @@ def pool_rounding_down(context: Context, node: ir.Node) -> list[Value] | None:
     return again(context.op, node, *node.inputs, ceil_mode=None, pads=[*pads[:count], *ends])
 
 
-def pool_with_plain_rounding(context: Context, node: ir.Node) -> list[Value] | None:
-    """VALID is no padding. SAME gives its size whichever way it is rounded."""
-    automatic = attribute(node, "auto_pad", "NOTSET")
-    if not attribute(node, "ceil_mode") or automatic == "NOTSET":
-        return None
-    dropped = "auto_pad" if automatic == "VALID" else "ceil_mode"
-    return again(context.op, node, *node.inputs, **{dropped: None})
-
-
+@fault("MaxPool", (*REALS, INT8, UINT8), "column-major indices are wrong")
 def pool_transposed(context: Context, node: ir.Node) -> list[Value] | None:
     """Column-major indices are the row-major ones of the transposed image."""
     if not (attribute(node, "storage_order") and node.outputs[1:]):
@@ -123,6 +125,11 @@ def pool_transposed(context: Context, node: ir.Node) -> list[Value] | None:
     return [op.transpose(y, order) for y in again(op, node, x, storage_order=None, **mirrored)]
 
 
+@fault(
+    "RoiAlign",
+    REALS,
+    "sampling_ratio defaults to 1, not 0; mode=max is another function, and is refused",
+)
 def align_regions_as_given(context: Context, node: ir.Node) -> list[Value] | None:
     if attribute(node, "mode") == "max":
         raise UnsupportedError("has no RoiAlign with mode=max: it takes another maximum than ONNX")
@@ -131,6 +138,13 @@ def align_regions_as_given(context: Context, node: ir.Node) -> list[Value] | Non
     return again(context.op, node, *node.inputs, sampling_ratio=0)
 
 
+@fault(
+    "Resize Upsample",
+    (*NUMBERS, *REALS),
+    "antialias, exclude_outside and keep_aspect_ratio_policy are ignored, two transformations "
+    "are refused, and ties and fractional scales can pick other pixels",
+    upstream="https://github.com/openvinotoolkit/openvino/issues/35893",
+)
 def resize_as_given(context: Context, node: ir.Node) -> Value | None:
     if same_shape(x := operands(node)[0], node.outputs[0]) and not resampling.crops(node):
         return x if _has_unread_option(node) else None

@@ -5,15 +5,20 @@ more common ones, and it is left to refuse whatever else it lacks.
 """
 
 from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import Profile, by_operator
+from nnconv.converter.passes.fitting.profile import (
+    Profile,
+    by_operator,
+)
 from nnconv.converter.target import Target
-from nnconv.plugins.backends.ort.workarounds import optimizer
+from nnconv.plugins.backends.ort.workarounds import (
+    OF_EVERY_PROVIDER,
+)
 
 PROFILE = Profile(
     kernels=by_operator({"GlobalLpPool LogSoftmax LpPool Neg ReduceSumSquare Sum": ()}),
     max_rank=5,
     certain=False,
-    workarounds=[*optimizer.OF_THE_OPTIMISER],
+    workarounds=[*OF_EVERY_PROVIDER],
 )
 
 TARGET = Target("ort:coreml", [fit(PROFILE)])

@@ -3,19 +3,41 @@
 float16 is left as it is: the runtime computes in float32 wherever it has no float16 kernel.
 """
 
-from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, INT64, NIBBLES, NUMBERS, UINT8
+from nnconv.converter.graph.datatypes import (
+    FLOATS,
+    INT8,
+    INT32,
+    INT64,
+    NUMBERS,
+    UINT8,
+)
 from nnconv.converter.passes.fitting import decompositions, integers
 from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import BOOL, INTEGERS, Profile, Workaround, by_operator
+from nnconv.converter.passes.fitting.profile import (
+    BOOL,
+    INTEGERS,
+    Profile,
+    Workaround,
+    by_operator,
+    workarounds_in,
+)
 from nnconv.converter.passes.tails import exact_tails
 from nnconv.converter.target import Target
 from nnconv.plugins.backends.ort.forms import choices
-from nnconv.plugins.backends.ort.workarounds import optimizer, quantized, saturation, transposes
+from nnconv.plugins.backends.ort.workarounds import (
+    OF_EVERY_PROVIDER,
+    cpu_kernels,
+    quantized,
+    quantizers,
+    saturation,
+    transposes,
+)
 from nnconv.plugins.backends.ort.workarounds.infinite_windows import INFINITE_WINDOWS
 
 _WIDE = (*FLOATS, INT32, INT64)
 
 PROFILE = Profile(
+    seen_in="ONNX Runtime 1.32",
     kernels=by_operator(
         {
             "ArgMax ArgMin TopK": (*_WIDE, INT8, UINT8),
@@ -29,8 +51,8 @@ PROFILE = Profile(
         }
     ),
     workarounds=[
-        *optimizer.OF_THE_OPTIMISER,
-        transposes.PRODUCT_OF_UNLIKE_RANKS,
+        *OF_EVERY_PROVIDER,
+        *workarounds_in(transposes, cpu_kernels, quantizers, quantized),
         Workaround(
             "Div Mod",
             INTEGERS,
@@ -40,9 +62,6 @@ PROFILE = Profile(
         Workaround("Pow", INTEGERS, integers.power_by_squaring, "integers are rounded to float64"),
         Workaround(
             "ReduceSum", INTEGERS, integers.sum_by_scanning, "integers are rounded to float64"
-        ),
-        Workaround(
-            "ReduceProd", INTEGERS, optimizer.exact_product, "integers are rounded to float64"
         ),
         Workaround(
             "ReduceL1 ReduceSumSquare",
@@ -56,39 +75,7 @@ PROFILE = Profile(
             decompositions.relu,
             "the optimiser fails on an integer Relu that a Clip follows",
         ),
-        Workaround(
-            "Resize",
-            FLOATS,
-            transposes.resize_untransposed,
-            "the optimiser moves a linear Resize onto axes that its kernel refuses",
-        ),
-        Workaround(
-            "Cast",
-            NUMBERS,
-            optimizer.cast_that_rounds,
-            "a cast to float16 is dropped in front of an operator that computes in float32",
-        ),
-        Workaround("GlobalLpPool", FLOATS, optimizer.global_l2_pool, "no kernel from opset 22 on"),
         Workaround("Sign", FLOATS, decompositions.sign_of_nan, "the sign of NaN is NaN, not 0"),
-        Workaround(
-            "QuantizeLinear",
-            FLOATS,
-            optimizer.quantize_unfused,
-            "the optimiser drops or moves the operator in front, wrongly for 4 bits or a scale < 0",
-        ),
-        Workaround(
-            "DequantizeLinear",
-            (*INTEGERS, *NIBBLES),
-            optimizer.dequantize_unfused,
-            "the optimiser quantizes float weights, rescales biases and merges unlike scales",
-        ),
-        Workaround(
-            "DequantizeLinear",
-            [INT8, INT32],
-            optimizer.dequantize_before_moving,
-            "the optimiser quantizes the moved data again, with types that it then rejects",
-        ),
-        *quantized.WORKAROUNDS,
     ],
 )
 
@@ -98,11 +85,11 @@ TARGET = Target(
         exact_tails("BatchNormalization", "Gelu", "Sigmoid"),
         INFINITE_WINDOWS,
         quantized.BIAS_BEFORE_ROUND,
-        optimizer.SLICE_OF_OPEN_SIZE,
+        cpu_kernels.SLICE_OF_OPEN_SIZE,
         fit(PROFILE),
         saturation.UNSIGNED_WEIGHTS,
-        optimizer.SHAPE_OF_NIBBLES,
-        optimizer.PRESENT_STATE,
+        cpu_kernels.SHAPE_OF_NIBBLES,
+        cpu_kernels.PRESENT_STATE,
     ],
     choices.ORT_CPU,
     fast_forms=choices.ORT_FAST_FORMS,

@@ -15,10 +15,19 @@ from nnconv.converter.graph.datatypes import (
 )
 from nnconv.converter.passes.fitting import decompositions, integers, recurrent
 from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import BOOL, INTEGERS, Profile, Workaround, by_operator
+from nnconv.converter.passes.fitting.profile import (
+    BOOL,
+    INTEGERS,
+    Profile,
+    Workaround,
+    by_operator,
+)
 from nnconv.converter.passes.tails import exact_tails
 from nnconv.converter.target import Target
-from nnconv.plugins.backends.ort.workarounds import optimizer, transposes
+from nnconv.plugins.backends.ort.workarounds import (
+    OF_EVERY_PROVIDER,
+    transposes,
+)
 
 _WIDE = (*FLOATS, INT32, INT64, UINT32, UINT64)
 _THROUGH_FLOAT = "integers are reduced as floats"
@@ -40,8 +49,8 @@ PROFILE = Profile(
     ),
     certain=False,
     workarounds=[
-        *optimizer.OF_THE_OPTIMISER,
-        transposes.PRODUCT_OF_UNLIKE_RANKS,
+        *OF_EVERY_PROVIDER,
+        transposes.product_at_one_rank,
         Workaround("Div Mod", INTEGERS, integers.divide_without_traps, "x / 0 is undefined"),
         Workaround("ReduceSum", INTEGERS, integers.sum_by_scanning, _THROUGH_FLOAT),
         Workaround(

@@ -5,16 +5,23 @@ Which types it has depends on the GPU's feature level, so it is left to refuse w
 
 from nnconv.converter.passes.fitting import integers
 from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import INTEGERS, Profile, Workaround
+from nnconv.converter.passes.fitting.profile import (
+    INTEGERS,
+    Profile,
+    Workaround,
+)
 from nnconv.converter.passes.tails import exact_tails
 from nnconv.converter.target import Target
-from nnconv.plugins.backends.ort.workarounds import optimizer, transposes
+from nnconv.plugins.backends.ort.workarounds import (
+    OF_EVERY_PROVIDER,
+    transposes,
+)
 
 PROFILE = Profile(
     certain=False,
     workarounds=[
-        *optimizer.OF_THE_OPTIMISER,
-        transposes.PRODUCT_OF_UNLIKE_RANKS,
+        *OF_EVERY_PROVIDER,
+        transposes.product_at_one_rank,
         Workaround(
             "Div Mod",
             INTEGERS,

@@ -6,7 +6,9 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import FLOATS
+from nnconv.converter.graph.datatypes import (
+    FLOATS,
+)
 from nnconv.converter.passes.matching import producer
 
 FUSED_TYPES = (*FLOATS, ir.DataType.DOUBLE)

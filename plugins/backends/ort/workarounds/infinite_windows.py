@@ -9,7 +9,9 @@ finite value is that low once it is halved. Most pools follow a Relu, and are le
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.graph.datatypes import (
+    FLOAT32,
+)
 from nnconv.converter.passes.fitting.nodes import again, data_type_of, operands
 from nnconv.converter.passes.framework import Context, Pass, rewrite
 from nnconv.converter.passes.matching import optional_operand, small_constant

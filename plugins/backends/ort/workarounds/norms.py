@@ -1,4 +1,4 @@
-"""Keeps ONNX Runtime from fusing what only looks like a layer norm. Seen in 1.32.
+"""Keeps ONNX Runtime from fusing what only looks like a layer norm.
 
 Upstream: https://github.com/microsoft/onnxruntime/issues/27455 (the scale's shape),
 https://github.com/microsoft/onnxruntime/issues/31147 (a vector) and
@@ -9,7 +9,9 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import Workaround
+from nnconv.converter.passes.fitting.profile import (
+    Faults,
+)
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import (
     Sizes,
@@ -23,7 +25,14 @@ from nnconv.converter.passes.matching import (
 )
 from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, barrier, source_of
 
+fault = Faults(seen_in="ONNX Runtime 1.32")
 
+
+@fault(
+    "LayerNormalization",
+    FUSED_TYPES,
+    "the optimiser fuses it with an Add in front, whatever its axis and its scale's shape",
+)
 def _norm_apart_from_sum(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = operands(node)
     if rank(x) not in (3, None) or source_of(x, "Add") is None:
@@ -34,6 +43,11 @@ def _norm_apart_from_sum(context: Context, node: ir.Node) -> list[Value] | None:
     return again(context.op, node, barrier(context.op, x), *parameters)
 
 
+@fault(
+    "Sqrt",
+    FUSED_TYPES,
+    "the optimiser takes other powers, shapes and orders for a written-out layer norm",
+)
 def _deviation_apart(context: Context, node: ir.Node) -> Value | None:
     """Hides the root of a mean of powers, unless the kernel would compute the same."""
     for variance, epsilon in either_way(source_of(operand(node, 0), "Add")):
@@ -78,19 +92,3 @@ def _may_stretch(vector: Value, size: Sizes) -> bool:
 
 def _last_size(x: Value) -> Sizes:
     return (dims(x) or ())[-1:]
-
-
-WORKAROUNDS = (
-    Workaround(
-        "LayerNormalization",
-        FUSED_TYPES,
-        _norm_apart_from_sum,
-        "the optimiser fuses it with an Add in front, whatever its axis and its scale's shape",
-    ),
-    Workaround(
-        "Sqrt",
-        FUSED_TYPES,
-        _deviation_apart,
-        "the optimiser takes other powers, shapes and orders for a written-out layer norm",
-    ),
-)

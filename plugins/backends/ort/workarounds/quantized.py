@@ -1,4 +1,4 @@
-"""Keeps ONNX Runtime from fusing QDQ groups into kernels that compute otherwise. Seen in 1.32."""
+"""Keeps ONNX Runtime from fusing QDQ groups into kernels that compute otherwise."""
 
 from functools import partial
 
@@ -6,10 +6,18 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, UINT8, Array
+from nnconv.converter.graph.datatypes import (
+    FLOATS,
+    INT8,
+    INT32,
+    UINT8,
+    Array,
+)
 from nnconv.converter.passes.fitting import quantization
 from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import Workaround
+from nnconv.converter.passes.fitting.profile import (
+    Faults,
+)
 from nnconv.converter.passes.framework import Context, Pass, attribute, constant_of, rewrite
 from nnconv.converter.passes.matching import (
     dims,
@@ -26,12 +34,20 @@ from nnconv.plugins.backends.ort.workarounds.barriers import barrier, source_of
 _PRODUCTS = "Conv ConvTranspose Gemm MatMul"
 _ONE_SCALE = "the optimiser gives data with several scales to kernels that take one"
 
+fault = Faults(seen_in="ONNX Runtime 1.32")
+
 
 def dequantizer_of(x: Value | None) -> ir.Node | None:
     """The DequantizeLinear that gives `x`, or that the optimiser will repeat in front of it."""
     return source_of(x, "DequantizeLinear", quantization.PASS_QUANTIZATION_ON)
 
 
+@fault(
+    _PRODUCTS,
+    FLOATS,
+    "beside a quantized operand, the optimiser quantizes a float one, "
+    "and overlooks a bias's scale and the axis of the weights' scales",
+)
 def _product_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     x, weights, *bias = operands(node)
     of_x, of_weights = dequantizer_of(x), dequantizer_of(weights)
@@ -86,16 +102,21 @@ def _suits_sums(bias: Value, scale: Array) -> bool:
     return np.allclose(own.ravel(), scale, rtol=1e-5, atol=0)
 
 
+@fault("Softmax", FLOATS, "the integer kernel rounds 1 / scale down, so 255 levels become 254")
 def _in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     (x,) = operands(node)
     return again(context.op, node, barrier(context.op, x)) if dequantizer_of(x) else None
 
 
+@fault(
+    "AveragePool", FLOATS, "the integer kernel counts what a ceil_mode window has past the padding"
+)
 def _overhanging_pool_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     is_miscounted = attribute(node, "ceil_mode") and attribute(node, "count_include_pad")
-    return _in_floats(context, node) if is_miscounted else None
+    return _in_floats.rule(context, node) if is_miscounted else None
 
 
+@fault("QuantizeLinear", FLOATS, "the optimiser merges two roundings into one, with a third scale")
 def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = node.inputs
     earlier = source_of(x, "DequantizeLinear")
@@ -106,6 +127,9 @@ def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
     return again(context.op, node, barrier(context.op, x), *parameters)
 
 
+@fault(
+    "QuantizeLinear", FLOATS, "the optimiser rounds before a MaxPool too, which changes its indices"
+)
 def _quantize_apart_from_indices(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = operands(node)
     pool = source_of(x, "MaxPool", ("Squeeze", "Unsqueeze"))
@@ -114,6 +138,7 @@ def _quantize_apart_from_indices(context: Context, node: ir.Node) -> list[Value]
     return again(context.op, node, barrier(context.op, x), *parameters)
 
 
+@fault("QuantizeLinear", FLOATS, _ONE_SCALE)
 def _quantize_per_axis_apart(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = operands(node)
     if x.producer() is None or not _has_several_scales(node):
@@ -121,6 +146,7 @@ def _quantize_per_axis_apart(context: Context, node: ir.Node) -> list[Value] | N
     return again(context.op, node, barrier(context.op, x), *parameters)
 
 
+@fault("DequantizeLinear", (INT8, UINT8), _ONE_SCALE)
 def _dequantize_per_axis_apart(context: Context, node: ir.Node) -> Value | None:
     if _is_of_weights(node) or not _has_several_scales(node):
         return None
@@ -141,6 +167,7 @@ def _are_equal(a: Value | None, b: Value | None) -> bool:
     return a is b or (first is not None and second is not None and np.array_equal(first, second))
 
 
+@fault("Cast", [INT32], "the optimiser fuses MatMulInteger with scales and a bias of any shape")
 def _sums_apart(context: Context, node: ir.Node) -> Value | None:
     """Hides the Cast of a MatMulInteger from scales or a bias that are not one for each column."""
     product, sums = producer(node.inputs[0], "MatMulInteger"), node.outputs[0]
@@ -172,45 +199,3 @@ BIAS_BEFORE_ROUND = Pass(
     partial(rewrite, rules=dict.fromkeys(_PRODUCTS.split(), _float_bias_apart)),
 )
 """The optimiser quantizes a float bias with Round, even at opset 10, which has none."""
-
-WORKAROUNDS = (
-    Workaround(
-        _PRODUCTS,
-        FLOATS,
-        _product_in_floats,
-        "beside a quantized operand, the optimiser quantizes a float one, "
-        "and overlooks a bias's scale and the axis of the weights' scales",
-    ),
-    Workaround(
-        "Softmax",
-        FLOATS,
-        _in_floats,
-        "the integer kernel rounds 1 / scale down, so 255 levels become 254",
-    ),
-    Workaround(
-        "AveragePool",
-        FLOATS,
-        _overhanging_pool_in_floats,
-        "the integer kernel counts what a ceil_mode window has past the padding",
-    ),
-    Workaround(
-        "QuantizeLinear",
-        FLOATS,
-        _requantize_apart,
-        "the optimiser merges two roundings into one, with a third scale",
-    ),
-    Workaround(
-        "QuantizeLinear",
-        FLOATS,
-        _quantize_apart_from_indices,
-        "the optimiser rounds before a MaxPool too, which changes its indices",
-    ),
-    Workaround("QuantizeLinear", FLOATS, _quantize_per_axis_apart, _ONE_SCALE),
-    Workaround("DequantizeLinear", (INT8, UINT8), _dequantize_per_axis_apart, _ONE_SCALE),
-    Workaround(
-        "Cast",
-        [INT32],
-        _sums_apart,
-        "the optimiser fuses MatMulInteger with scales and a bias of any shape",
-    ),
-)

@@ -12,7 +12,12 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import INT8, INT32, UINT8, Array
+from nnconv.converter.graph.datatypes import (
+    INT8,
+    INT32,
+    UINT8,
+    Array,
+)
 from nnconv.converter.passes.constants import derive
 from nnconv.converter.passes.framework import (
     Context,

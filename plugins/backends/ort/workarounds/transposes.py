@@ -7,12 +7,17 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import FLOAT16
+from nnconv.converter.graph.datatypes import (
+    FLOAT16,
+    FLOATS,
+)
 from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import Workaround
+from nnconv.converter.passes.fitting.profile import (
+    Faults,
+)
 from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import dims, optional_operand, producer, rank, small_constant
-from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, barrier
+from nnconv.converter.passes.matching import dims, optional_operand, rank, small_constant
+from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES
 
 _STOP_TRANSPOSES = frozenset(
     {"AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "MatMul", "Gemm"}
@@ -20,7 +25,10 @@ _STOP_TRANSPOSES = frozenset(
 _TO_CHANNELS_FIRST = (0, 3, 1, 2)
 _MOST_NODES_SEARCHED = 64
 
+fault = Faults(seen_in="ONNX Runtime 1.32")
 
+
+@fault("Resize", FLOATS, "the optimiser moves a linear Resize onto axes that its kernel refuses")
 def resize_untransposed(context: Context, node: ir.Node) -> Value | None:
     """A linear Resize in five dimensions, where no Transpose is pushed through it."""
     op, x = context.op, operands(node)[0]
@@ -42,12 +50,18 @@ def _with_leading_one(op: Emitter, x: Value | None) -> Value | None:
     return op.const(np.insert(data, 0, 1)) if data.size else None
 
 
-def _product_at_one_rank(context: Context, node: ir.Node) -> Value | None:
+@fault(
+    "MatMul",
+    FUSED_TYPES,
+    "the optimiser loses a Transpose in a product with a vector, "
+    "and crashes on a Transpose, a Cast, and a product of unlike ranks",
+)
+def product_at_one_rank(context: Context, node: ir.Node) -> Value | None:
     op, (a, b) = context.op, operands(node)
     rank_a, rank_b = rank(a), rank(b)
     if not rank_a or not rank_b or rank_a == rank_b:
         return None
-    is_misread = rank_b == 1 and _orders(_upstream(a))  # seen in 1.32
+    is_misread = rank_b == 1 and _orders(_upstream(a))
     if not (is_misread or _may_be_transposed_then_cast(a) or _may_be_transposed_then_cast(b)):
         return None
     # A vector is a row on the left, and a column on the right. That axis is not in the result.
@@ -58,32 +72,6 @@ def _product_at_one_rank(context: Context, node: ir.Node) -> Value | None:
     if rank_b == 1:
         return op.Squeeze(op.MatMul(a, op.Unsqueeze(b, [*added[:-1], -1])), [-1])
     return op.MatMul(a, op.Unsqueeze(b, added))
-
-
-PRODUCT_OF_UNLIKE_RANKS = Workaround(
-    "MatMul",
-    FUSED_TYPES,
-    _product_at_one_rank,
-    "the optimiser loses a Transpose in a product with a vector, "
-    "and crashes on a Transpose, a Cast, and a product of unlike ranks",
-)
-"""For float16, the runtime may put the Cast there itself."""
-
-
-def _transpose_apart_from_output(context: Context, node: ir.Node) -> list[Value] | None:
-    (x,) = operands(node)
-    # The optimiser makes a Gemm of a MatMul and the sum that follows.
-    if not x.is_graph_output() or rank(x) != 2 or not producer(x, "Add", "Gemm", "Sum"):
-        return None
-    return again(context.op, node, barrier(context.op, x))
-
-
-TRANSPOSE_OF_AN_OUTPUT = Workaround(  # seen in 1.32
-    "Transpose",
-    FUSED_TYPES,
-    _transpose_apart_from_output,
-    "the optimiser fuses it into a Gemm whose own result is an output, and loses that",
-)
 
 
 def _may_be_transposed_then_cast(x: Value) -> bool:

@@ -3,16 +3,33 @@
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import INT32
+from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import (
+    FLOAT32,
+    FLOATS,
+    INT8,
+    INT32,
+    INT64,
+    NIBBLES,
+    UINT8,
+    UINT32,
+)
 from nnconv.converter.graph.dims import broadcast
 from nnconv.converter.passes.fitting.decompositions import (
     instance_normalization,
     pad_after_convolving,
 )
 from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
+from nnconv.converter.passes.fitting.profile import (
+    INTEGERS,
+    Faults,
+)
 from nnconv.converter.passes.fitting.quantization import dequantize, is_moved
+from nnconv.converter.passes.fitting.retyping import converted, fits
 from nnconv.converter.passes.framework import Context, attribute
 from nnconv.converter.passes.matching import dims, optional_operand, rank
+
+WORDS = (*FLOATS, INT32, UINT32)
 
 # WebGPU promises a shader eight storage buffers, and the input takes one.
 _MOST_OUTPUTS = 7
@@ -22,7 +39,14 @@ _CHANNELS_LAST = frozenset(
 )
 """Operators that the provider wraps in transposes."""
 
+fault = Faults(seen_in="ONNX Runtime 1.32, WebGPU provider 0.5")
 
+
+@fault(
+    "DequantizeLinear",
+    (*INTEGERS, *NIBBLES),
+    "the optimiser quantizes moved data again, on the CPU, and transposes blocks wrongly",
+)
 def dequantize_apart(context: Context, node: ir.Node) -> ir.Value | None:
     """Keeps transposes, the provider's own included, away from a DequantizeLinear."""
     op, x = context.op, operands(node)[0]
@@ -35,6 +59,7 @@ def dequantize_apart(context: Context, node: ir.Node) -> ir.Value | None:
     return op.Neg(op.Neg(result))
 
 
+@fault("Pow", FLOATS, "some broadcasts raise an error")
 def pow_of_equal_shapes(context: Context, node: ir.Node) -> ir.Value | None:
     op, pair = context.op, operands(node)
     if any(x.shape is None or op.shape(x) in ((), (1,)) for x in pair):
@@ -45,6 +70,11 @@ def pow_of_equal_shapes(context: Context, node: ir.Node) -> ir.Value | None:
     return op.Pow(*(x if op.shape(x) == shape else op.Expand(x, op.sizes(shape)) for x in pair))
 
 
+@fault(
+    "ConvTranspose",
+    FLOATS,
+    "groups of several input channels and one output channel give wrong sums",
+)
 def transposed_with_even_outputs(context: Context, node: ir.Node) -> ir.Value | None:
     """Computes each group's one output channel twice, and keeps the first."""
     op, (x, filter, *bias), groups = context.op, operands(node), attribute(node, "group", 1)
@@ -57,6 +87,7 @@ def transposed_with_even_outputs(context: Context, node: ir.Node) -> ir.Value | 
     return op.Slice(doubled, [0], [2 * groups], [1], [2])
 
 
+@fault("Gemm", FLOATS, "a scalar C kills the process")
 def gemm_with_a_vector(context: Context, node: ir.Node) -> list[ir.Value] | None:
     op, addend = context.op, optional_operand(node, 2)
     if addend is None or rank(addend) != 0:
@@ -64,6 +95,7 @@ def gemm_with_a_vector(context: Context, node: ir.Node) -> list[ir.Value] | None
     return again(op, node, *node.inputs[:2], op.reshape(addend, (1,)))
 
 
+@fault("Conv", FLOATS, "6, 9, 15, 18... input channels give wrong sums")
 def conv_in_fours(context: Context, node: ir.Node) -> list[ir.Value] | None:
     """Adds zero channels to an input that the kernel would read three channels at a time."""
     op, (x, filter, *bias) = context.op, operands(node)
@@ -78,6 +110,7 @@ def conv_in_fours(context: Context, node: ir.Node) -> list[ir.Value] | None:
     return again(op, node, op.Pad(x, pads), op.Pad(filter, pads), *bias)
 
 
+@fault("Conv", FLOATS, "a 1x1 filter ignores end padding")
 def pad_after_pointwise(context: Context, node: ir.Node) -> ir.Value | None:
     """A 1x1 Conv that is padded only at its ends."""
     pads, window = attribute(node, "pads", ()), (dims(node.inputs[1]) or ())[2:]
@@ -87,6 +120,11 @@ def pad_after_pointwise(context: Context, node: ir.Node) -> ir.Value | None:
     return pad_after_convolving(context, node) if is_pointwise else None
 
 
+@fault(
+    "InstanceNormalization",
+    [FLOAT32],
+    "a shader that was compiled for another epsilon is used again",
+)
 def normalize_with_own_epsilon(context: Context, node: ir.Node) -> ir.Value | None:
     """The kernel is kept for one epsilon, the default, which all models can then share."""
     is_default = np.float32(attribute(node, "epsilon", 1e-5)) == np.float32(1e-5)
@@ -95,12 +133,14 @@ def normalize_with_own_epsilon(context: Context, node: ir.Node) -> ir.Value | No
     return instance_normalization(context, node)
 
 
+@fault("Expand", [UINT8], "a scalar raises an error")
 def expand_a_vector(context: Context, node: ir.Node) -> list[ir.Value] | None:
     op, (x, shape) = context.op, operands(node)
     is_scalar = rank(x) == 0 and rank(node.outputs[0])
     return again(op, node, op.reshape(x, (1,)), shape) if is_scalar else None
 
 
+@fault("ReduceLogSumExp", [FLOAT32], "it overflows for inputs above 88")
 def log_sum_exp_from_peak(context: Context, node: ir.Node) -> ir.Value | None:
     op, x, axes = context.op, operands(node)[0], reduced_axes(node)
     if not axes:
@@ -111,6 +151,7 @@ def log_sum_exp_from_peak(context: Context, node: ir.Node) -> ir.Value | None:
     return result if attribute(node, "keepdims", 1) else op.Squeeze(result, axes)
 
 
+@fault("Split", WORDS, "a shader has only a few buffers")
 def split_in_stages(context: Context, node: ir.Node) -> list[ir.Value] | None:
     """Cuts off a few outputs at a time, and the rest as one."""
     op, axis = context.op, attribute(node, "axis", 0)
@@ -124,3 +165,23 @@ def split_in_stages(context: Context, node: ir.Node) -> list[ir.Value] | None:
         *cut, rest = op.multi("Split", _MOST_OUTPUTS, rest, [*first, sum(sizes)], axis=axis)
         parts += cut
     return parts + op.multi("Split", len(sizes), rest, sizes, axis=axis)
+
+
+@fault("Cast", [INT8], "only DequantizeLinear reads int8")
+def _cast_int8_by_dequantizing(context: Context, node: ir.Node) -> ir.Value:
+    op = context.op
+    number = op.DequantizeLinear(operands(node)[0], op.const(1, FLOAT32), op.const(0, INT8))
+    to = ir.DataType(attribute(node, "to"))
+    if to == UINT8:  # the two casts are merged into one, which does not wrap
+        number = op.Where(op.Less(number, 0.0), op.Add(number, 256.0), number)
+    return op.cast(op.cast(number, INT32) if to.is_integer() else number, to)
+
+
+@fault("Cast", [INT64], "the high 32 bits are ignored")
+def _cast_int64_if_narrow(context: Context, node: ir.Node) -> ir.Value | None:
+    (x,), to = operands(node), ir.DataType(attribute(node, "to"))
+    if fits(x, INT32) or fits(x, UINT32):
+        return converted(context.op, x, to)
+    if to in (INT32, UINT32, UINT8):
+        return None
+    raise UnsupportedError("reads only the low 32 bits of int64")

@@ -1,14 +1,24 @@
 """TVM's Relax frontend, compiled through LLVM."""
 
-from nnconv.converter.graph.datatypes import FLOAT32, NUMBERS
+from nnconv.converter.graph.datatypes import (
+    FLOAT32,
+    NUMBERS,
+)
 from nnconv.converter.passes.fitting import integers
 from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import BOOL, INTEGERS, Profile, Workaround, by_operator
+from nnconv.converter.passes.fitting.profile import (
+    BOOL,
+    INTEGERS,
+    Profile,
+    Workaround,
+    by_operator,
+)
 from nnconv.converter.passes.fitting.quantization import QUANTIZE_IN_FLOAT
 from nnconv.converter.passes.tails import exact_tails
 from nnconv.converter.target import Target
 
 PROFILE = Profile(
+    seen_in="TVM 0.27",
     kernels=by_operator(
         {
             # It has the last three only for some shapes and granularities.

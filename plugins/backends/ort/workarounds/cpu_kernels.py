@@ -1,0 +1,121 @@
+"""Ways around the faults of the CPU provider's kernels."""
+
+import onnx_ir as ir
+from onnx_ir import Value
+
+from nnconv.converter.graph.datatypes import (
+    FLOAT16,
+    FLOAT32,
+    FLOATS,
+    NIBBLES,
+    NUMBERS,
+)
+from nnconv.converter.graph.desc import Desc
+from nnconv.converter.passes.fitting import decompositions
+from nnconv.converter.passes.fitting.integers import reduce_by_halving
+from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
+from nnconv.converter.passes.fitting.profile import (
+    INTEGERS,
+    Faults,
+)
+from nnconv.converter.passes.framework import Context, Pass, attribute, rewrite
+from nnconv.converter.passes.matching import (
+    dims,
+    optional_operand,
+    slice_cuts,
+)
+
+_PAST_KEY = 6
+
+fault = Faults(seen_in="ONNX Runtime 1.32")
+
+
+@fault(
+    "Cast", NUMBERS, "a cast to float16 is dropped in front of an operator that computes in float32"
+)
+def cast_that_rounds(context: Context, node: ir.Node) -> Value | None:
+    """A cast to float16, there and back, and then the one that the runtime may drop."""
+    op, (x,), users = context.op, operands(node), node.outputs[0].uses()
+    if attribute(node, "to") != FLOAT16 or context.may_change.rounding or op.dtype(x).bitwidth <= 8:
+        return None
+    if all(user.op_type == "Cast" for user, _ in users):
+        return None
+    rounded = op.Cast(op.Cast(x, to=FLOAT16), to=FLOAT32)
+    # With nothing between them, all three go if a constant makes the optimiser run again.
+    return op.Cast(op.Max(rounded, rounded), to=FLOAT16)
+
+
+@fault("GlobalLpPool", FLOATS, "no kernel from opset 22 on")
+def global_l2_pool(context: Context, node: ir.Node) -> Value | None:
+    return decompositions.l2_pool(context, node) if context.op.opset >= 22 else None
+
+
+@fault("ReduceProd", INTEGERS, "integers are rounded to float64")
+def exact_product(context: Context, node: ir.Node) -> Value | None:
+    """An integer ReduceProd. Along an axis whose size is a name, it is a Scan of Mul."""
+    if (tree := reduce_by_halving(context, node)) is not None:
+        return tree
+    op, x, axes = context.op, operands(node)[0], reduced_axes(node)
+    if not axes:
+        return None
+    dtype = op.dtype(x)
+    for axis in reversed(axes):
+        shape = op.shape(x)
+        desc = Desc(dtype, shape[:axis] + shape[axis + 1 :])
+        ones = op.describe(op.Expand(op.const(1, dtype), op.sizes(desc.shape)), desc)
+        sizes = ir.Shape([dim if isinstance(dim, int) else None for dim in desc.shape])
+        pair = [Value(name=op.fresh_name("factor"), type=x.type, shape=sizes) for _ in range(2)]
+        with op.subgraph(pair) as body:
+            body.outputs.append(op.Mul(*pair))
+        scanned = op.Scan(ones, x, body=body, num_scan_inputs=1, scan_input_axes=[axis])
+        x = op.describe(scanned, desc)
+    return op.Unsqueeze(x, axes) if attribute(node, "keepdims", 1) else x
+
+
+def _shape_of_floats(context: Context, node: ir.Node) -> list[Value] | None:
+    op, (x,) = context.op, operands(node)
+    if x.dtype not in NIBBLES:
+        return None
+    # A Cast in front of a Shape would be optimised away.
+    return again(op, node, op.DequantizeLinear(x, op.const(1, FLOAT32)))
+
+
+SHAPE_OF_NIBBLES = Pass(
+    "shape-of-nibbles", lambda context: rewrite(context, {"Shape": _shape_of_floats})
+)
+"""Shape has no kernel for 4-bit types. Profiles say nothing of the nodes that compute sizes."""
+
+
+def _hide_starts(context: Context, node: ir.Node) -> list[Value] | None:
+    op, sizes = context.op, dims(node.inputs[0])
+    cuts = slice_cuts(node) if op.opset == 10 and sizes else None
+    if not sizes or not cuts or all(isinstance(sizes[axis], int) for axis, *_ in cuts):
+        return None
+    x, starts, *others = operands(node)
+    zero = op.cast(op.Mul(op.Size(x), 0), op.dtype(starts))
+    return again(op, node, x, op.Add(starts, zero), *others)
+
+
+SLICE_OF_OPEN_SIZE = Pass(
+    "slice-of-open-size", lambda context: rewrite(context, {"Slice": _hide_starts})
+)
+"""At opset 10, 1.32 infers a part to be as long as the whole, and reuses a buffer of that size."""
+
+
+def _name_present_state(context: Context) -> int:
+    changes = 0
+    for node in context.op.graph.all_nodes():
+        is_attention = (node.domain, node.op_type) == ("com.microsoft", "MultiHeadAttention")
+        if not is_attention or optional_operand(node, _PAST_KEY) is None:
+            continue
+        named = {x for x in node.outputs if x.name}
+        node.resize_outputs(max(3, len(node.outputs)))
+        for x, role in zip(node.outputs[1:3], ("key", "value"), strict=True):
+            if x not in named:
+                x.name = f"{node.outputs[0].name}/present_{role}"
+                changes += 1
+    return changes
+
+
+PRESENT_STATE = Pass("present-state", _name_present_state)
+"""MultiHeadAttention reads stale memory in place of a past that it has no output to join in."""
