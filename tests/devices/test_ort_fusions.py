@@ -37,6 +37,9 @@ CONSTANTS = {
     "column": FULL_RANGE[0],
     "stacked": np.stack([FULL_RANGE] * 2),
     "kernels": FULL_RANGE.T.reshape(4, 4, 1, 1),
+    "taps": FULL_RANGE.T.reshape(4, 1, 4),
+    "offsets": np.int8([-3, 0, 5, 1]),
+    "middle_of_one": np.uint8([128]),
     "sums": np.int32([900, -4000, 70, 2500]),
 }
 ROUNDED = "q = QuantizeLinear(x, scale, middle) d = DequantizeLinear(q, scale, middle)"
@@ -84,6 +87,10 @@ MISFUSED = {
         f"""{ROUNDED} p = AveragePool<kernel_shape=[3], strides=[3], ceil_mode=1,
         count_include_pad=1>(d) {ROUND_Y}""",
     ),
+    "pool with a scale of one element": (
+        (1, 2, 4),
+        f"{ROUNDED} p = AveragePool<kernel_shape=[2]>(d) y = QuantizeLinear(p, one, middle_of_one)",
+    ),
     "float bias at opset 10": (
         (2, 4, 5, 5),
         f"{ROUNDED} w = DequantizeLinear(kernels, scale, signed) p = Conv(d, w, row) {ROUND_Y}",
@@ -130,6 +137,11 @@ MISFUSED = {
 }
 INTEGER_KERNELS = {
     "QDQ Conv": ("QLinearConv", (2, 4, 5, 5), qdq("Conv(d, w, b)", "kernels, scale, signed")),
+    "depthwise with several zero points": (
+        "QLinearConv",
+        (2, 4, 9),
+        qdq("Conv<group=4>(d, w)", "taps, scales, offsets", axis=0),
+    ),
     "QDQ Gemm": ("QGemm", (8, 4), qdq("Gemm(d, w, b)")),
     "QDQ MatMul": ("QLinearMatMul", (8, 4), qdq("MatMul(d, w)", "levels, scales")),
     "QLinearMatMul": (

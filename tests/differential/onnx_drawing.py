@@ -79,6 +79,10 @@ def _model(graph, opset):
 
 def evaluate(opset, operator, arrays, attributes, count):
     """The oracle's results for one node."""
+    if operator in ("QLinearConv", "QLinearMatMul") and arrays[0].dtype == np.uint8:
+        # Without VNNI, the kernels for signed weights saturate.
+        arrays = [(x.view(np.uint8) ^ 128) if x.dtype == np.int8 else x for x in arrays]
+        arrays = list(map(np.asarray, arrays))
     feeds = {f"x{i}": x for i, x in enumerate(arrays) if x is not None}
     operands = ["" if x is None else f"x{i}" for i, x in enumerate(arrays)]
     node = helper.make_node(operator, operands, [f"y{i}" for i in range(count)], **attributes)

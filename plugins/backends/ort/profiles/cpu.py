@@ -84,6 +84,7 @@ TARGET = Target(
     [
         exact_tails("BatchNormalization", "Gelu", "Sigmoid"),
         INFINITE_WINDOWS,
+        quantized.SCALAR_SCALES,
         quantized.BIAS_BEFORE_ROUND,
         cpu_kernels.SLICE_OF_OPEN_SIZE,
         fit(PROFILE),

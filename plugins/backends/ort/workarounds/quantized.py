@@ -194,6 +194,23 @@ def _float_bias_apart(context: Context, node: ir.Node) -> list[Value] | None:
     return again(context.op, node, barrier(context.op, x), *others)
 
 
+def _with_scalar_scale(context: Context, node: ir.Node) -> list[Value] | None:
+    x, *parameters = operands(node)
+    if dims(parameters[0]) != (1,) or attribute(node, "block_size") or _is_of_weights(node):
+        return None
+    known = [data.reshape(()) for y in parameters if (data := constant_of(y)) is not None]
+    is_known = len(known) == len(parameters)
+    return again(context.op, node, x, *map(context.op.const, known)) if is_known else None
+
+
+SCALAR_SCALES = Pass(
+    "scalar-scales",
+    partial(
+        rewrite, rules=dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _with_scalar_scale)
+    ),
+)
+"""The optimiser gives a scale of shape [1] to kernels that refuse it, such as a pool's."""
+
 BIAS_BEFORE_ROUND = Pass(
     "bias-before-round",
     partial(rewrite, rules=dict.fromkeys(_PRODUCTS.split(), _float_bias_apart)),

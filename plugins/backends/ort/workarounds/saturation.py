@@ -58,11 +58,12 @@ def _make_weights_unsigned(context: Context) -> int:
         if product.graph is None or (found := _holder_of_weights(product)) is None:
             continue
         node, at, zero_at = found
-        if node.graph is None or not _may_saturate(product, operand(node, at)):
+        zero_point = optional_operand(node, zero_at)
+        if node.graph is None or not _may_saturate(product, operand(node, at), zero_point):
             continue
         op.graph = node.graph
         emit_before(op, node)
-        zero_point = optional_operand(node, zero_at) or _zero_point_of(op, node)
+        zero_point = zero_point or _zero_point_of(op, node)
         for index, x in ((at, operand(node, at)), (zero_at, zero_point)):
             is_shared = is_constant(x) and node.graph is main
             set_operand(node, index, shifted((x,)) if is_shared else _unsigned(op, x))
@@ -97,10 +98,12 @@ def _holder_of_weights(product: ir.Node) -> tuple[ir.Node, int, int] | None:
     )
 
 
-def _may_saturate(product: ir.Node, weights: Value) -> bool:
-    group = attribute(product, "group", 1)
+def _may_saturate(product: ir.Node, weights: Value, zero_point: Value | None) -> bool:
+    group, zeros = attribute(product, "group", 1), constant_of(zero_point)
     is_depthwise = group > 1 and (dims(weights) or ())[:2] == (group, 1)
-    if weights.dtype != INT8 or is_depthwise:
+    # The depthwise kernel is exact, but takes only one zero point.
+    has_one_zero = zero_point is None or (zeros is not None and np.unique(zeros).size == 1)
+    if weights.dtype != INT8 or (is_depthwise and has_one_zero):
         return False
     data = constant_of(weights)
     return (
