@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 APPLICATIONS = ("resnet50", "vgg16", "densenet", "mobilenet_v2", "inception_v3", "xception")
+NARROW = ("int8", "uint8", "uint16")
 
 
 def operation(draw, x, other):
@@ -93,6 +94,11 @@ def _of_keras_3(draw, x, other, constant, axis):
         lambda: ops.one_hot(ops.argmax(x, axis), x.shape[axis]),
         lambda: ops.tensordot(x, draw.array(x.shape[axis], 2), [[axis], [0]]),
         lambda: draw.pick(ops.image.rgb_to_grayscale, ops.glu, ops.rms_normalization)(x),
+        lambda: ops.slice(x, [0] * (rank - 1) + [1], [-1] * (rank - 1) + [1]),
+        lambda: draw.pick(ops.cumprod(x, axis), ops.diff(x, 1, axis), ops.append(x, other(), axis)),
+        lambda: draw.pick(ops.trunc(x * 3), ops.logaddexp(x, other()), ops.nan_to_num(ops.log(x))),
+        lambda: ops.cast(ops.count_nonzero(x > 0, axis), "float32"),
+        lambda: ops.cast(ops.cast(ops.cast(x * 200, "int32"), draw.pick(*NARROW)), "float32"),
     ]
 
 
@@ -142,4 +148,13 @@ def _of_tensorflow(draw, x, other, constant, axis):
         lambda: tf.one_hot(tf.argmax(x, axis), x.shape[axis]),
         lambda: tf.tensordot(x, draw.array(x.shape[axis], 2), [[axis], [0]]),
         lambda: tf.image.rgb_to_grayscale(x),
+        lambda: tf.slice(x, [0] * (rank - 1) + [1], [-1] * (rank - 1) + [1]),
+        lambda: tf.strided_slice(x, [0, 1], [2, 5], [1, 2]),
+        lambda: draw.pick(tf.math.cumprod, tf.math.reduce_euclidean_norm)(x, axis),
+        lambda: tf.cast(tf.math.count_nonzero(x > 0, axis), tf.float32),
+        lambda: tf.cast(tf.reduce_mean(tf.cast(x * 9, tf.int32), axis), tf.float32),
+        lambda: tf.cast(tf.cast(tf.cast(x * 200, tf.int32), draw.pick(*NARROW)), tf.float32),
+        lambda: x + draw.pick(tf.ones(tf.shape(x)), tf.range(tf.shape(x)[-1], dtype=tf.float32)),
+        lambda: _named(draw, tf.nn, "max_pool2d avg_pool2d")(x, 2, draw.size(1, 2), "SAME"),
+        lambda: _named(draw, tf.image, "flip_left_right flip_up_down grayscale_to_rgb")(x),
     ]

@@ -11,7 +11,8 @@ from nnconv.converter.frontends.tfjs.keras import config_of, snake_case
 from nnconv.converter.frontends.tfjs.topology import in_order
 from nnconv.converter.limits import MAX_OPERATORS
 
-MODELS = ("Functional", "Model", "Sequential")
+_CHAINS = ("Pipeline", "Sequential")
+MODELS = ("Functional", "Model", *_CHAINS)
 
 
 class Link(NamedTuple):
@@ -77,7 +78,7 @@ class Network:
         training: bool = False,
     ) -> tuple[list[Tensor], list[tuple[str, Tensor]]]:
         """A model's inputs and its named outputs, when it is called on `given` or stands alone."""
-        layers, starts, ends = (_sequential if kind == "Sequential" else _functional)(config)
+        layers, starts, ends = (_sequential if kind in _CHAINS else _functional)(config)
         models = [*around, str(config.get("name", ""))]
         calls: dict[tuple[str, int], Sequence[Tensor] | Call] = {}
         for start, x in zip(starts, given or (), strict=given is not None):

@@ -6,7 +6,7 @@ from nnconv.converter.frontends.tfjs.keras import Layer, snake_case
 from nnconv.converter.frontends.tfjs.layers._common import Table
 from nnconv.converter.frontends.tfjs.layers.activations import activate
 from nnconv.converter.graph.builder import Builder
-from nnconv.converter.graph.datatypes import INT32
+from nnconv.converter.graph.datatypes import FLOAT32, INT32
 from nnconv.converter.graph.graph import Operand
 
 _ONLY_IN_TRAINING = (
@@ -65,6 +65,14 @@ def category_encoding(b: Builder, layer: Layer, x: Operand) -> Operand:
     return arithmetic.reduce(b, "reduceSum" if mode == "count" else "reduceMax", hot, [-2])
 
 
+def discretization(b: Builder, layer: Layer, x: Operand) -> Operand:
+    require(layer.get("output_mode", "int") == "int", "only the output_mode int is supported")
+    layer.read |= {"epsilon", "num_bins", "sparse"}  # which only adapt() and other modes use
+    boundaries = b.constant(layer.get("bin_boundaries"), FLOAT32)
+    passed = b.greaterOrEqual(shaping.unsqueeze(b, arithmetic.floats(b, x), -1), boundaries)
+    return arithmetic.reduce(b, "reduceSum", arithmetic.cast(b, passed, INT32), [-1])
+
+
 def time_distributed(b: Builder, layer: Layer, x: Operand) -> Operand:
     (batch, steps, *rest), mask = x.shape, layer.mask
     inner = layer.inner(layer.get("layer"))
@@ -89,6 +97,7 @@ LAYERS: Table = {
     **{f"Random{change}": augmentation for change in _AUGMENTATIONS},
     "CategoryEncoding": category_encoding,
     "Dense": dense,
+    "Discretization": discretization,
     "Embedding": embedding,
     "Masking": masking,
     "TimeDistributed": time_distributed,

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from nnconv.converter.errors import InputError, quoted
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.arithmetic import floats, matched
@@ -29,9 +31,12 @@ _TENSORFLOW_OPERATORS = {
     "power": "Pow",
     "subtract": "Sub",
 }
+_NARROW_TYPES = ("int8", "int16", "uint8", "uint16")
+_LARGEST = float(np.finfo(np.float32).max)
 
 
-def _as_operator(name: str) -> Callable[..., Any]:
+def as_operator(name: str) -> Callable[..., Operand]:
+    """TensorFlow's operator of this name, with its attributes at their defaults."""
     return lambda b, *operands: OPERATORS[name](b, TfNode("", name), *map(b.constant, operands))
 
 
@@ -52,7 +57,12 @@ def cast(b: Builder, x: Any, dtype: str | None = None) -> Operand:
     types = {"bool": UINT8, "float": FLOAT32, "int": INT32, "uint": INT32}
     if (kind := dtype.rstrip("0123456789")) not in types:
         raise InputError(f"the type {quoted(dtype)} is not supported")
-    return arithmetic.cast(b, operand, types[kind])
+    y = arithmetic.cast(b, operand, types[kind])
+    if dtype not in _NARROW_TYPES or operand.dtype == UINT8:
+        return y
+    limits = np.iinfo(dtype)  # the result is held in int32, but wraps around as its own type does
+    count = b.constant(limits.max - limits.min + 1)
+    return b.add(arithmetic.floor_mod(b, b.sub(y, limits.min), count), limits.min)
 
 
 def full_like(b: Builder, x: Operand, fill_value: Any, dtype: str | None = None) -> Operand:
@@ -63,8 +73,15 @@ def full_like(b: Builder, x: Operand, fill_value: Any, dtype: str | None = None)
 
 
 def clip(b: Builder, x: Operand, x_min: Any, x_max: Any) -> Operand:
-    clipped: Operand = _as_operator("ClipByValue")(b, x, x_min, x_max)
-    return clipped
+    return as_operator("ClipByValue")(b, x, x_min, x_max)
+
+
+def nan_to_num(
+    b: Builder, x: Operand, nan: float = 0, posinf: float | None = None, neginf: float | None = None
+) -> Operand:
+    high, low = _LARGEST if posinf is None else posinf, -_LARGEST if neginf is None else neginf
+    finite = b.where(b.isInfinite(x), b.where(b.greater(x, 0), high, low), x)
+    return b.where(b.isNaN(x), nan, finite)
 
 
 def round_to(b: Builder, x: Operand, decimals: int = 0) -> Operand:
@@ -138,10 +155,10 @@ _ACTIVATIONS: Table = {
     "threshold": threshold,
 }
 FUNCTIONS: Table = {
-    **{name: _as_operator(operator) for name, operator in _TENSORFLOW_OPERATORS.items()},
+    **{name: as_operator(operator) for name, operator in _TENSORFLOW_OPERATORS.items()},
     **_ACTIVATIONS,
     **dict.fromkeys(("cast", "converttotensor"), cast),
-    **dict.fromkeys(("copy", "stopgradient"), arithmetic.ACTIVATIONS["linear"]),
+    **dict.fromkeys(("copy", "identity", "stopgradient"), arithmetic.ACTIVATIONS["linear"]),
     **dict.fromkeys(("divide", "truedivide"), divide),
     "clip": clip,
     "exp2": lambda b, x: b.pow(2, floats(b, x)),
@@ -150,13 +167,16 @@ FUNCTIONS: Table = {
     "log10": lambda b, x: b.div(b.log(floats(b, x)), math.log(10)),
     "log2": lambda b, x: b.div(b.log(floats(b, x)), math.log(2)),
     "logicalxor": lambda b, x, y: b.logicalXor(cast(b, x, "bool"), cast(b, y, "bool")),
+    "nantonum": nan_to_num,
     "oneslike": partial(full_like, fill_value=1),
     "round": round_to,
+    "trunc": lambda b, x: b.mul(b.sign(x), b.floor(b.abs(x))) if x.dtype == FLOAT32 else x,
     "where": lambda b, *operands: arithmetic.select(b, *map(b.constant, operands)),
     "zeroslike": partial(full_like, fill_value=0),
 }
 OF_TENSORFLOW: Table = {
     "add_n": lambda b, terms: reduce(b.add, matched(b, *map(b.constant, terms))),
     "bias_add": bias_add,
-    "squared_difference": _as_operator("SquaredDifference"),
+    "ensure_shape": lambda b, x, shape: x,
+    "squared_difference": as_operator("SquaredDifference"),
 }

@@ -74,6 +74,36 @@ def pool(
     return _in_layout(b, x, data_format, lambda y: windows.pool(b, name, y, taps, window))
 
 
+def pool_2d(
+    name: str,
+    b: Builder,
+    x: Operand,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+) -> Operand:
+    """TensorFlow takes sizes for one, two or all four axes."""
+    spatial = slice(2, 4) if data_format == "NCHW" else slice(1, 3)
+    given = [sizes_of(b, sizes) for sizes in (ksize, strides)]
+    taps, steps = (n[spatial] if len(n) == 4 else n * (2 // len(n)) for n in given)
+    return pool(name, b, x, taps, steps, padding, data_format)
+
+
+def crop(
+    b: Builder,
+    x: Operand,
+    offset_height: Any,
+    offset_width: Any,
+    target_height: Any,
+    target_width: Any,
+) -> Operand:
+    top, left, rows, columns = sizes_of(
+        b, [offset_height, offset_width, target_height, target_width]
+    )
+    return indexing.window(b, indexing.window(b, x, -3, top, rows), -2, left, columns)
+
+
 def to_grayscale(b: Builder, x: Operand, data_format: str | None = None) -> Operand:
     luma = b.constant([[0.2989], [0.587], [0.114]])
     return _in_layout(b, x, data_format, lambda y: arithmetic.matmul(b, y, luma))
@@ -96,4 +126,12 @@ FUNCTIONS: Table = {
     "resize": resize,
     "rgbtograyscale": to_grayscale,
     "spacetodepth": partial(in_blocks, shaping.space_to_depth),
+}
+OF_TENSORFLOW: Table = {
+    "avg_pool2d": partial(pool_2d, "averagePool2d"),
+    "image.crop_to_bounding_box": crop,
+    "image.flip_left_right": lambda b, x: b.reverse(x, axes=[x.rank - 2]),
+    "image.flip_up_down": lambda b, x: b.reverse(x, axes=[x.rank - 3]),
+    "image.grayscale_to_rgb": lambda b, x: shaping.concat(b, [x] * 3, -1),
+    "max_pool2d": partial(pool_2d, "maxPool2d"),
 }

@@ -1,5 +1,6 @@
 """Operations that rearrange a tensor, or take parts of it."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,7 @@ from nnconv.converter.errors import require
 from nnconv.converter.frontends.tfjs.blocks import arithmetic, indexing, shaping
 from nnconv.converter.frontends.tfjs.blocks.indexing import Span
 from nnconv.converter.frontends.tfjs.layers._common import Table
-from nnconv.converter.frontends.tfjs.layers.op_elementwise import cast
+from nnconv.converter.frontends.tfjs.layers.op_elementwise import as_operator, cast
 from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import INT32, UINT8
 from nnconv.converter.graph.dims import Dim, product
@@ -57,6 +58,23 @@ def get_item(b: Builder, x: Operand, key: Any) -> Operand:
     return x
 
 
+def window(b: Builder, x: Operand, begin: Any, size: Any) -> Operand:
+    return as_operator("Slice")(b, x, *(b.vector(sizes_of(b, given)) for given in (begin, size)))
+
+
+def strided_slice(b: Builder, x: Operand, begin: Any, end: Any, strides: Any = None) -> Operand:
+    starts = sizes_of(b, begin)
+    rest = (b.vector(sizes_of(b, given)) for given in (end, strides or [1] * len(starts)))
+    return as_operator("StridedSlice")(b, x, b.vector(starts), *rest)
+
+
+def diff(b: Builder, x: Operand, n: int = 1, axis: int = -1) -> Operand:
+    along = shaping.axis_of(axis, x.rank)
+    for _ in range(n):
+        x = b.sub(*(indexing.strided(b, x, {along: span}) for span in (Span(1), Span(0, -1))))
+    return x
+
+
 def expand_dims(b: Builder, x: Operand, axis: int | list[int]) -> Operand:
     listed = [axis] if isinstance(axis, int) else axis
     for at in sorted(shaping.axis_of(at, x.rank + len(listed)) for at in listed):
@@ -89,6 +107,11 @@ def move_axes(b: Builder, x: Operand, source: Any, destination: Any) -> Operand:
 
 def _alike(b: Builder, parts: Any) -> list[Operand]:
     return arithmetic.matched(b, *map(b.constant, parts), at_least=UINT8)
+
+
+def append(b: Builder, x: Any, y: Any, axis: int | None = None) -> Operand:
+    parts = [flat_unless(b, part, axis)[0] for part in _alike(b, [x, y])]
+    return shaping.concat(b, parts, axis or 0)
 
 
 def split(b: Builder, x: Operand, indices_or_sections: Any, axis: int = 0) -> list[Operand]:
@@ -131,7 +154,9 @@ def repeat(b: Builder, x: Operand, repeats: Any, axis: int | None = None) -> Ope
     return shaping.reshape(b, y, shaping.replaced(x.shape, along, x.shape[along] * counts[0]))
 
 
-def roll(b: Builder, x: Operand, shift: Any, axis: Any) -> Operand:
+def roll(b: Builder, x: Operand, shift: Any, axis: Any = None) -> Operand:
+    if axis is None:
+        return shaping.reshape(b, roll(b, flat_unless(b, x, None)[0], shift, 0), x.shape)
     for steps, along in zip(*np.broadcast_arrays(shift, _axes(x, axis)), strict=True):
         size = b.number(x.shape[along], "the size of a rolled axis")
         if moved := int(steps) % size:
@@ -174,9 +199,22 @@ def one_hot(
     return shaping.move_axis(b, cast(b, hot, dtype or "float32"), -1, axis)
 
 
+def full(b: Builder, shape: Any, value: Any, dtype: str | None = None) -> Operand:
+    return shaping.expand(b, cast(b, value, dtype), sizes_of(b, shape))
+
+
+def arange(
+    b: Builder, start: Any, limit: Any = None, delta: Any = 1, dtype: str | None = None
+) -> Operand:
+    bounds = (0, start) if limit is None else (start, limit)
+    return cast(b, as_operator("Range")(b, *bounds, delta), dtype)
+
+
 FUNCTIONS: Table = {
+    "append": append,
     "broadcastto": lambda b, x, shape: shaping.expand(b, b.constant(x), sizes_of(b, shape)),
     "concatenate": lambda b, parts, axis=0: shaping.concat(b, _alike(b, parts), axis),
+    "diff": diff,
     "expanddims": expand_dims,
     "flip": lambda b, x, axis=None: b.reverse(x, axes=None if axis is None else _axes(x, axis)),
     "getitem": get_item,
@@ -188,6 +226,7 @@ FUNCTIONS: Table = {
     "repeat": repeat,
     "reshape": lambda b, x, shape: shaping.reshape(b, x, sizes_of(b, shape)),
     "roll": roll,
+    "slice": lambda b, x, start, shape: window(b, x, start, shape),
     "split": split,
     "squeeze": squeeze,
     "stack": lambda b, parts, axis=0: shaping.stack(b, _alike(b, parts), axis),
@@ -201,7 +240,19 @@ FUNCTIONS: Table = {
     "unstack": lambda b, x, num=None, axis=0: indexing.unstack(b, x, axis, num),
 }
 OF_TENSORFLOW: Table = {
+    "band_part": lambda b, x, num_lower, num_upper: as_operator("MatrixBandPart")(
+        b, x, num_lower, num_upper
+    ),
+    "fill": full,
     "gather": gather,
+    "keras.backend.batch_flatten": lambda b, x: shaping.reshape(b, x, [x.shape[0], -1]),
+    "matrix_transpose": lambda b, x: swap_axes(b, x, -1, -2),
+    "ones": partial(full, value=1, dtype="float32"),
+    "range": arange,
     "shape": lambda b, x, out_type=None: b.shape_of(x),
+    "size": lambda b, x, out_type=None: b.scalar(product(x.shape)),
+    "slice": window,
     "split": split_by_size,
+    "strided_slice": strided_slice,
+    "zeros": partial(full, value=0, dtype="float32"),
 }

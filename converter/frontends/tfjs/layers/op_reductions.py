@@ -1,5 +1,6 @@
 """Operations along axes: reductions, normalisations and products."""
 
+import math
 from functools import partial
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
@@ -9,7 +10,7 @@ from nnconv.converter.frontends.tfjs.blocks import arithmetic, shaping
 from nnconv.converter.frontends.tfjs.blocks.arithmetic import floats, matched
 from nnconv.converter.frontends.tfjs.blocks.einsum import contract, einsum
 from nnconv.converter.frontends.tfjs.layers._common import Table
-from nnconv.converter.frontends.tfjs.layers.op_elementwise import cast
+from nnconv.converter.frontends.tfjs.layers.op_elementwise import as_operator, cast
 from nnconv.converter.frontends.tfjs.layers.op_movement import flat_unless
 from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.graph import Operand
@@ -29,6 +30,17 @@ def reduce(name: str, b: Builder, x: Operand, axis: Axes = None, keepdims: bool 
 
 def truth(name: str, b: Builder, x: Operand, axis: Axes = None, keepdims: bool = False) -> Operand:
     return arithmetic.reduce_truth(b, name, x, _listed(x, axis), keepdims)
+
+
+def mean_in_type(b: Builder, x: Operand, axis: Axes = None, keepdims: bool = False) -> Operand:
+    """TensorFlow's mean of integers is an integer."""
+    return arithmetic.cast(b, reduce("reduceMean", b, x, axis, keepdims), x.dtype)
+
+
+def count_nonzero(
+    b: Builder, x: Operand, axis: Axes = None, keepdims: bool = False, dtype: str | None = None
+) -> Operand:
+    return cast(b, reduce("reduceSum", b, cast(b, x, "bool"), axis, keepdims), dtype)
 
 
 def variance(b: Builder, x: Operand, axis: Axes = None, keepdims: bool = False) -> Operand:
@@ -57,6 +69,8 @@ def norm(
     b: Builder, x: Operand, ord: Any = None, axis: Axes = None, keepdims: bool = False
 ) -> Operand:
     is_vector = len(_listed(x, axis)) == 1
+    if is_vector and ord == math.inf:
+        return reduce("reduceMax", b, b.abs(x), axis, keepdims)
     is_euclidean = ord in (None, "euclidean", "fro") or (is_vector and ord == 2)
     require(is_euclidean or (is_vector and ord == 1), f"the norm of order {ord} is not supported")
     return reduce("reduceL2" if is_euclidean else "reduceL1", b, x, axis, keepdims)
@@ -85,6 +99,18 @@ def running_sum(
 ) -> Operand:
     values, along = flat_unless(b, matched(b, cast(b, x, dtype))[0], axis)
     return b.cumulativeSum(values, along, exclusive=exclusive, reversed=reverse)
+
+
+def running_product(
+    b: Builder, x: Operand, axis: int | None = None, dtype: str | None = None
+) -> Operand:
+    return as_operator("Cumprod")(b, *flat_unless(b, matched(b, cast(b, x, dtype))[0], axis))
+
+
+def log_add_exp(b: Builder, x: Any, y: Any) -> Operand:
+    first, second = (floats(b, b.constant(term)) for term in (x, y))
+    gap = b.where(b.equal(first, second), 0, b.abs(b.sub(first, second)))
+    return b.add(b.max(first, second), b.softplus(b.neg(gap)))
 
 
 def top_k(
@@ -157,9 +183,12 @@ FUNCTIONS: Table = {
     "argmax": partial(position, "argMax"),
     "argmin": partial(position, "argMin"),
     "average": average,
+    "countnonzero": count_nonzero,
+    "cumprod": running_product,
     "cumsum": running_sum,
     "dot": dot,
     "einsum": lambda b, *operands, subscripts: einsum(b, subscripts, [*map(b.constant, operands)]),
+    "logaddexp": log_add_exp,
     "logsoftmax": log_softmax,
     "logsumexp": partial(reduce, "reduceLogSumExp"),
     "matmul": matmul,
@@ -176,4 +205,8 @@ FUNCTIONS: Table = {
     "topk": top_k,
     "var": variance,
 }
-OF_TENSORFLOW: Table = {"l2_normalize": unit_length}
+OF_TENSORFLOW: Table = {
+    "l2_normalize": unit_length,
+    "reduce_euclidean_norm": partial(reduce, "reduceL2"),
+    "reduce_mean": mean_in_type,
+}

@@ -40,7 +40,7 @@ maximum minimum mish moments multiply negative norm not_equal one_hot ones_like 
 relu relu6 repeat reshape roll round rsqrt selu sigmoid sign silu sin sinh softmax softplus
 softsign space_to_depth sqrt square squeeze stack stop_gradient subtract swish tan tanh tensordot
 tile top_k transpose unstack where zeros_like""".split()  # noqa: SIM905
-_REDUCTIONS = ("all", "any", "logsumexp", "max", "mean", "min", "prod", "std", "sum")
+_REDUCTIONS = ("all", "any", "logsumexp", "max", "min", "prod", "std", "sum")
 _RENAMED = {
     **{name: activation_key(name) for name in _AS_IN_KERAS},
     **{f"reduce_{name}": name for name in _REDUCTIONS},
@@ -48,20 +48,26 @@ _RENAMED = {
     **dict.fromkeys(("realdiv", "truediv"), "divide"),
     "clip_by_value": "clip",
     "concat": "concatenate",
+    "count_nonzero": "countnonzero",
     "eq": "equal",
     "floormod": "mod",
-    "identity": "linear",
+    "identity": "identity",
     "image.resize": "resize",
     "image.rgb_to_grayscale": "rgbtograyscale",
     "ne": "notequal",
     "pow": "power",
     "reduce_variance": "var",
     "reverse": "flip",
+    "rint": "round",
+    "scalar_mul": "multiply",
 }
 _OF_TENSORFLOW: Table = {
     **{name: FUNCTIONS[key] for name, key in _RENAMED.items()},
-    **{name: partial(FUNCTIONS[name], axis=0) for name in ("argmax", "argmin", "cumsum")},
+    **{
+        name: partial(FUNCTIONS[name], axis=0) for name in ("argmax", "argmin", "cumprod", "cumsum")
+    },
     **op_elementwise.OF_TENSORFLOW,
+    **op_images.OF_TENSORFLOW,
     **op_movement.OF_TENSORFLOW,
     **op_reductions.OF_TENSORFLOW,
 }
@@ -73,6 +79,7 @@ _KEYWORDS = {
     "clip_value_max": "x_max",
     "clip_value_min": "x_min",
     "depth": "num_classes",
+    "dim": "axis",
     "keep_dims": "keepdims",
     "method": "interpolation",
     "multiples": "repeats",
