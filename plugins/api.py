@@ -47,7 +47,7 @@ from nnconv.converter.graph.operator import Operator, Options, Unsigned
 from nnconv.converter.graph.reference import evaluate as evaluate_graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.limits import MAX_RANK
-from nnconv.converter.passes.framework import constant_of
+from nnconv.converter.passes.matching import constant_of
 
 __all__ = [
     "FLOAT16",

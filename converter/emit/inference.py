@@ -8,6 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from nnconv.converter.emit.disputed_sizes import undisputed
+from nnconv.converter.emit.traits import ARITHMETIC, UNARY
 
 type _Signature = list[tuple[ir.DataType | None, ir.Shape | None]]
 
@@ -21,12 +22,7 @@ _REFUSALS = (
 _LARGEST_SHAPE_OPERAND = 4096
 _READ_FLOAT_OPERANDS = frozenset({"Resize", "Upsample", "Range", "OneHot"})
 _MOST_ANSWERS = 10_000
-_ARITHMETIC = frozenset({"Add", "Div", "Max", "Min", "Mul", "Pow", "Sub"})
-_SAME_AS_INPUT = frozenset(
-    """Abs Ceil Clip Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity LeakyRelu Log Neg
-    Not PRelu Reciprocal Relu Round Sigmoid Sign Sin Softmax Softplus Softsign Sqrt Tan
-    Tanh""".split()  # noqa: SIM905
-)
+_SAME_AS_INPUT = UNARY - {"IsInf", "IsNaN"} | {"Softmax"}
 
 
 @cache
@@ -112,7 +108,7 @@ def _evident(node: ir.Node) -> _Signature | None:
         return [(first.dtype, first.shape)]
     if node.op_type == "Cast":
         return [(ir.DataType(node.attributes["to"].as_int()), first.shape)]
-    if node.op_type in _ARITHMETIC and first.shape is not None and first.shape.is_static():
+    if node.op_type in ARITHMETIC and first.shape is not None and first.shape.is_static():
         alike = all(
             x
             and x.dtype == first.dtype

@@ -1,14 +1,15 @@
-"""What every pass is given, and the one walk that most of them are written with."""
+"""What every pass is given, the one walk over a graph, and the edits that passes make."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter, origin_of
 from nnconv.converter.errors import PluginError, quoted
-from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.datatypes import INT64
+from nnconv.converter.passes.matching import optional_operand, use_count
 from nnconv.converter.passes.policy import FAST_MATH, Policy
 
 OLDEST_OPTIMIZED_OPSET = 7
@@ -79,23 +80,50 @@ type Rule = Callable[[Context, ir.Node], ir.Value | Sequence[ir.Value] | None]
 """Emits a replacement for a node's outputs, or returns None to leave the node alone."""
 
 
-def rewrite(context: Context, rules: Mapping[str, Rule]) -> int:
-    """Offer each node, once and in order, to the rule for its operator.
+class Match(NamedTuple):
+    """What a rule returns if it starts from a node in the middle of a pattern."""
 
-    New nodes go in front of the one that they replace and are not offered again. Whatever
-    loses its last user is removed.
+    result: ir.Value
+    """The value that the pattern ends in."""
+    emit: Callable[[], ir.Value | None]
+    """Writes its replacement, or returns None if the target prefers the pattern."""
+
+
+def walk(op: Emitter, *op_types: str, nested: bool = False) -> Iterator[ir.Node]:
+    """Each standard node of these operators, or of any, in order. `nested` enters subgraphs.
+
+    New nodes go in front of the current one, and are not visited. Nor are removed ones.
     """
+    main, wanted = op.graph, frozenset(op_types)
+    nodes = main.all_nodes() if nested else main
+    for node in [node for node in nodes if not wanted or node.op_type in wanted]:
+        if node.graph is not None and not node.domain:
+            op.graph = node.graph
+            emit_before(op, node)
+            yield node
+    op.graph, op.anchor = main, None
+
+
+def rewrite(
+    context: Context, rules: Mapping[str, Rule | Callable[[Context, ir.Node], Match | None]]
+) -> int:
+    """Offer each node to the rule for its operator. Whatever loses its last user is removed."""
     op, changes = context.op, 0
-    for node in [node for node in op.graph if node.op_type in rules and not node.domain]:
-        if node.graph is None:
-            continue
-        op.anchor, op.origin = node, origin_of(node)
+    for node in walk(op, *rules) if rules else ():
         result = rules[node.op_type](context, node)
+        if isinstance(result, Match):
+            node = result.result.producer() or node
+            emit_before(op, node)
+            result = result.emit()
         if result is not None:
             replace(op, node, [result] if isinstance(result, ir.Value) else result)
             changes += 1
-    op.anchor = None
     return changes
+
+
+def emit_before(op: Emitter, node: ir.Node) -> None:
+    """Put the next new nodes in front of `node`, and name them after its source operator."""
+    op.anchor, op.origin = node, origin_of(node)
 
 
 def replace(op: Emitter, node: ir.Node, results: Sequence[ir.Value]) -> None:
@@ -114,6 +142,29 @@ def replace(op: Emitter, node: ir.Node, results: Sequence[ir.Value]) -> None:
             new.type = old.type
         old.replace_all_uses_with(new, replace_graph_outputs=True)
     remove_if_unused(node)
+
+
+def set_ints(op: Emitter, node: ir.Node, name: str, index: int, numbers: Iterable[int]) -> None:
+    """Change an argument that `ints` reads. One that was left out becomes an operand."""
+    if name in node.attributes:
+        node.attributes[name] = ir.AttrInt64s(name, list(numbers))
+    else:
+        old = optional_operand(node, index)
+        set_operand(node, index, op.const(list(numbers), (old and old.dtype) or INT64))
+
+
+def set_operand(node: ir.Node, index: int, x: ir.Value) -> None:
+    """Change an operand, and remove the nodes that only the old one needed."""
+    old = optional_operand(node, index)
+    node.resize_inputs(max(index + 1, len(node.inputs)))
+    node.replace_input_with(index, x)
+    if old is not None and (source := old.producer()) is not None:
+        remove_if_unused(source)
+
+
+def again(op: Emitter, node: ir.Node, *inputs: Any, **changes: Any) -> list[ir.Value]:
+    """The same operator on other inputs. `changes` override its attributes."""
+    return op.multi(node.op_type, len(node.outputs), *inputs, **{**node.attributes, **changes})
 
 
 def remove_if_unused(node: ir.Node) -> None:
@@ -144,22 +195,5 @@ def can_become_output(x: ir.Value) -> bool:
     return x.producer() is not None and not x.is_graph_output()
 
 
-def use_count(x: ir.Value) -> int:
-    """`len(x.uses())` without the copy, which would make passes quadratic in a value's users."""
-    return len(x._uses)
-
-
 def _is_interface(x: ir.Value) -> bool:
     return x.is_graph_input() or x.is_graph_output()
-
-
-def constant_of(x: ir.Value | None) -> Array | None:
-    """The data of a constant. An initializer that is also an input can be overridden: not one."""
-    if x is None or x.const_value is None or x.is_graph_input():
-        return None
-    return x.const_value.numpy()
-
-
-def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
-    found = node.attributes.get(name)
-    return default if found is None else found.value

@@ -1,12 +1,12 @@
-"""Questions that passes ask about values and nodes, and small edits in place, at any opset."""
+"""Questions that passes ask about values and nodes, at any opset."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import onnx_ir as ir
 
-from nnconv.converter.emit.emitter import Emitter, origin_of
-from nnconv.converter.graph.datatypes import INT64, Array
-from nnconv.converter.passes.framework import attribute, constant_of, remove_if_unused, use_count
+from nnconv.converter.graph.datatypes import Array
 
 type Sizes = tuple[int | str | None, ...]
 """A shape as ONNX knows it: each dimension is a number, a name, or unknown."""
@@ -15,11 +15,21 @@ SMALL = 4096
 """The most elements in a constant that passes look into, or hold in memory."""
 
 
-def nodes_of(graph: ir.Graph, *op_types: str) -> Iterator[ir.Node]:
-    """The graph's nodes of these standard operators, but for those that go while it is read."""
-    for node in [node for node in graph if node.op_type in op_types and not node.domain]:
-        if node.graph is not None:
-            yield node
+def use_count(x: ir.Value) -> int:
+    """`len(x.uses())` without the copy, which would make passes quadratic in a value's users."""
+    return len(x._uses)
+
+
+def constant_of(x: ir.Value | None) -> Array | None:
+    """The data of a constant. An initializer that is also an input can be overridden: not one."""
+    if x is None or x.const_value is None or x.is_graph_input():
+        return None
+    return x.const_value.numpy()
+
+
+def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
+    found = node.attributes.get(name)
+    return default if found is None else found.value
 
 
 def producer(x: ir.Value | None, *op_types: str) -> ir.Node | None:
@@ -45,6 +55,11 @@ def operand(node: ir.Node, index: int) -> ir.Value:
     return x
 
 
+def operands(node: ir.Node) -> Sequence[ir.Value]:
+    """The inputs of a node that has no optional ones."""
+    return cast(Sequence[ir.Value], node.inputs)
+
+
 def optional_operand(node: ir.Node, index: int) -> ir.Value | None:
     return node.inputs[index] if index < len(node.inputs) else None
 
@@ -68,6 +83,15 @@ def small_constant(x: ir.Value | None, limit: int = SMALL) -> Array | None:
     return constant_of(x)
 
 
+def scalar(constant: ir.Value | None, beside: ir.Value) -> float | None:
+    """A finite constant of one element, which leaves the shape of `beside` as it is."""
+    data = small_constant(constant, 1)
+    if data is None or not data.size or data.ndim > (rank(beside) or 0):
+        return None
+    number = float(data.item())
+    return number if math.isfinite(number) else None
+
+
 def dims(x: ir.Value | None) -> Sizes | None:
     return None if x is None or x.shape is None else sizes_in(x.shape)
 
@@ -82,6 +106,12 @@ def static_shape(x: ir.Value | None) -> tuple[int, ...] | None:
     )
 
 
+def sizes_of(x: ir.Value) -> tuple[int, ...]:
+    """The shape of a value that is known to have a static one."""
+    assert x.shape is not None
+    return x.shape.numpy()
+
+
 def rank(x: ir.Value | None) -> int | None:
     return None if x is None or x.shape is None else len(x.shape)
 
@@ -90,6 +120,12 @@ def same_shape(a: ir.Value, b: ir.Value) -> bool:
     """Whether two values are known to have one shape."""
     sizes = dims(a)
     return sizes is not None and None not in sizes and sizes == dims(b)
+
+
+def broadcasts_to(shape: Sequence[int], sizes: Sizes) -> bool:
+    """Whether broadcasting with `shape` leaves `sizes` as they are."""
+    pairs = zip(shape[::-1], sizes[::-1], strict=False)
+    return len(shape) <= len(sizes) and all(size in (1, own) for size, own in pairs)
 
 
 def ints(
@@ -117,24 +153,22 @@ def slice_cuts(node: ir.Node) -> list[tuple[int, int, int, int]] | None:
     return list(zip(axes, starts, ends, steps, strict=False))
 
 
-def set_ints(op: Emitter, node: ir.Node, name: str, index: int, numbers: Iterable[int]) -> None:
-    """Change an argument that `ints` reads. One that was left out becomes an operand."""
-    if name in node.attributes:
-        node.attributes[name] = ir.AttrInt64s(name, list(numbers))
-    else:
-        old = optional_operand(node, index)
-        set_operand(node, index, op.const(list(numbers), (old and old.dtype) or INT64))
+def reduced_axes(node: ir.Node) -> list[int] | None:
+    """The axes of a reduction, sorted and from 0, or None if they are not known."""
+    x, axes = operands(node)[0], ints(node, "axes", 1, ())
+    if x.shape is None or axes is None:
+        return None
+    if not axes and not attribute(node, "noop_with_empty_axes"):
+        return list(range(len(x.shape)))
+    return sorted({axis % len(x.shape) for axis in axes})
 
 
-def set_operand(node: ir.Node, index: int, x: ir.Value) -> None:
-    """Change an operand, and remove the nodes that only the old one needed."""
-    old = optional_operand(node, index)
-    node.resize_inputs(max(index + 1, len(node.inputs)))
-    node.replace_input_with(index, x)
-    if old is not None and (source := old.producer()) is not None:
-        remove_if_unused(source)
+def data_position(node: ir.Node) -> int:
+    """The operand that decides which kernel runs."""
+    return 1 if node.op_type == "Where" else 0
 
 
-def emit_before(op: Emitter, node: ir.Node) -> None:
-    """Put the next new nodes in front of `node`, and name them after its source operator."""
-    op.anchor, op.origin = node, origin_of(node)
+def data_type_of(node: ir.Node) -> ir.DataType | None:
+    """The type that a node computes on."""
+    x = optional_operand(node, data_position(node))
+    return x.dtype if x is not None and isinstance(x.type, ir.TensorType) else None

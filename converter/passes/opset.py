@@ -18,14 +18,8 @@ from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.graph.datatypes import type_name
 from nnconv.converter.passes.fitting.driver import fit, place_of
 from nnconv.converter.passes.fitting.profile import PROFILED, Profile, Workaround
-from nnconv.converter.passes.framework import (
-    Context,
-    Pass,
-    attribute,
-    remove_unused_constants,
-    rewrite,
-)
-from nnconv.converter.passes.matching import optional_operand, small_constant
+from nnconv.converter.passes.framework import Context, Pass, remove_unused_constants, rewrite
+from nnconv.converter.passes.matching import attribute, optional_operand, small_constant
 from nnconv.converter.passes.opset_forms import FORMS, part_of_shape
 from nnconv.converter.passes.opset_upgrade import emitter_for, set_opset
 from nnconv.converter.settings import DEFAULT_OPSET

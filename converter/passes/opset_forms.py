@@ -12,9 +12,14 @@ from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.dims import known
 from nnconv.converter.passes.constants import derive
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
-from nnconv.converter.passes.fitting.nodes import again
-from nnconv.converter.passes.framework import Context, Rule, attribute
-from nnconv.converter.passes.matching import is_constant, operand, optional_operand, small_constant
+from nnconv.converter.passes.framework import Context, Rule, again
+from nnconv.converter.passes.matching import (
+    attribute,
+    is_constant,
+    operand,
+    optional_operand,
+    small_constant,
+)
 
 _Results = Value | list[Value] | None
 

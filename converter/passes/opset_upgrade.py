@@ -7,14 +7,8 @@ from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
 from nnconv.converter.passes.fitting.driver import place_of
-from nnconv.converter.passes.fitting.nodes import again
-from nnconv.converter.passes.framework import (
-    Context,
-    Rule,
-    attribute,
-    rewrite,
-)
-from nnconv.converter.passes.matching import operand, small_constant
+from nnconv.converter.passes.framework import Context, Rule, again, rewrite
+from nnconv.converter.passes.matching import attribute, operand, small_constant
 
 _BOUNDS_ARE_OPERANDS = 11
 

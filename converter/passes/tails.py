@@ -16,7 +16,8 @@ import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32
-from nnconv.converter.passes.framework import Context, Pass, Rule, attribute, constant_of, rewrite
+from nnconv.converter.passes.framework import Context, Pass, Rule, rewrite
+from nnconv.converter.passes.matching import attribute, constant_of
 
 # Q(a) * exp(a^2 / 2) = d0 / (a + c0 + d1 / (a + c1 + ...)) to 4e-7 relative, where Q is the upper
 # tail of the normal distribution: a minimax rational fit on [0, 14.6], as pairs (d, c).

@@ -7,9 +7,10 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.passes.fitting.profile import Profile
-from nnconv.converter.passes.fitting.ranks import RESHAPES, rank_of
+from nnconv.converter.passes.fitting.ranks import rank_of
 from tests.devices.models import assert_same, fitted, noise, one_node, operators, parse, run
 
 SHAPE = (2, 3, 1, 2, 3, 2, 2)

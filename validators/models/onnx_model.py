@@ -12,7 +12,7 @@ from nnconv.converter.errors import NnconvError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.dims import Shape, Symbol
 from nnconv.converter.graph.graph import operator_place
-from nnconv.converter.passes.framework import constant_of
+from nnconv.converter.passes.matching import constant_of
 from nnconv.validators.models.nudging import nudged_onnx, nudger
 from nnconv.validators.models.onnx_reference import evaluate_onnx, trace_onnx
 from nnconv.validators.models.oracle import Oracle, load_unoptimized

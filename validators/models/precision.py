@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
+from nnconv.converter.emit import traits
 from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, Array
 from nnconv.converter.graph.graph import Node, Operand
 from nnconv.converter.graph.tolerance import MODEL_TOLERANCE, Tolerance
@@ -24,16 +25,8 @@ PRECISIONS = {
     ir.DataType.BFLOAT16: Precision(2.0**-8, Tolerance("MODEL", MODEL_TOLERANCE.value, 4e-2)),
 }
 
-SHAPE_READERS = frozenset({"Shape", "Size", "shape"})
-_EXACT_IN_ONNX = frozenset({
-    "Abs", "ArgMax", "ArgMin", "Cast", "CastLike", "Ceil", "Clip", "Compress", "Concat",
-    "DepthToSpace", "Dropout", "Equal", "Expand", "Flatten", "Floor", "Gather", "GatherElements",
-    "GatherND", "GlobalMaxPool", "Greater", "GreaterOrEqual", "Hardmax", "Identity", "If", "IsInf",
-    "IsNaN", "Less", "LessOrEqual", "Loop", "Max", "MaxPool", "Min", "Neg", "NonMaxSuppression",
-    "NonZero", "OneHot", "Pad", "Range", "ReduceMax", "ReduceMin", "Relu", "Reshape", "Round",
-    "Scan", "ScatterElements", "ScatterND", "Sign", "Slice", "SpaceToDepth", "Split", "Squeeze",
-    "Tile", "TopK", "Transpose", "Trilu", "Unsqueeze", "Where", *SHAPE_READERS,
-})  # fmt: skip
+SHAPE_READERS = traits.SHAPE_READERS | {"shape"}
+_EXACT_IN_ONNX = traits.EXACT | SHAPE_READERS
 
 
 def rounds(node: Node | ir.Node) -> bool:

@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32, INT64
-from nnconv.converter.passes.framework import Context, Rule, attribute, rewrite
-from nnconv.converter.passes.matching import optional_operand, rank
+from nnconv.converter.passes.framework import Context, Rule, rewrite
+from nnconv.converter.passes.matching import attribute, optional_operand, rank
 
 _FIRST_OPSET_WITH_LAYER_NORM = 17
 _FIRST_OPSET_WITH_AXES_INPUT = 18

@@ -8,12 +8,10 @@ from collections.abc import Hashable
 
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import Context, replace
-from nnconv.converter.passes.matching import emit_before, is_constant, small_constant
+from nnconv.converter.emit.traits import RANDOM
+from nnconv.converter.passes.framework import Context, replace, walk
+from nnconv.converter.passes.matching import is_constant, small_constant
 
-_RANDOM = frozenset(
-    {"Bernoulli", "Dropout", "Multinomial", "RandomNormalLike", "RandomUniformLike"}
-)
 # Sizes, axes and scalars are often repeated. Weights are not worth comparing.
 _LARGEST_COMPARED = 64
 _PLAIN_ATTRIBUTES = frozenset(
@@ -26,7 +24,7 @@ def merge_common_subexpressions(context: Context) -> int:
     alone: dict[Hashable, ir.Node | None] = {}
     seen: dict[Hashable, ir.Node] = {}
     changes = 0
-    for node in list(context.graph):
+    for node in walk(context.op):
         kind = node.op_type, next((x for x in node.inputs if not is_constant(x)), None)
         rival = alone.setdefault(kind, node)
         if rival is node or not _is_pure(node):
@@ -36,7 +34,6 @@ def merge_common_subexpressions(context: Context) -> int:
         alone[kind] = None
         first = seen.setdefault(_key(node), node)
         if first is not node:
-            emit_before(context.op, node)
             replace(context.op, node, first.outputs)
             changes += 1
     return changes
@@ -46,8 +43,7 @@ def _is_pure(node: ir.Node) -> bool:
     """Whether the node's results depend only on what `_key` holds."""
     return (
         bool(node.inputs)
-        and not node.domain
-        and node.op_type not in _RANDOM
+        and node.op_type not in RANDOM
         and all(attr.type in _PLAIN_ATTRIBUTES for attr in node.attributes.values())
     )
 

@@ -17,13 +17,15 @@ from nnconv.converter.graph.datatypes import INT64, NUMBERS, Array
 from nnconv.converter.passes.cleanup.evaluation import PARTIAL, TOTAL, attributes_of
 from nnconv.converter.passes.cleanup.sizes import SizeTracker
 from nnconv.converter.passes.constants import LARGEST_BYTES, can_derive, derive
-from nnconv.converter.passes.framework import Context, Rule, attribute, rewrite, use_count
+from nnconv.converter.passes.framework import Context, Rule, rewrite
 from nnconv.converter.passes.matching import (
     SMALL,
+    attribute,
     is_constant,
     operand,
     small_constant,
     static_shape,
+    use_count,
 )
 
 _TYPES = frozenset({*NUMBERS, *(ir.DataType[name] for name in ("BOOL", "DOUBLE", "INT16"))})

@@ -4,12 +4,8 @@ x -> Relu -> y                 x -> Relu -> y
 x -> Exp -> (unused)     =>
 """
 
-from nnconv.converter.passes.framework import (
-    Context,
-    remove_if_unused,
-    remove_unused_constants,
-    use_count,
-)
+from nnconv.converter.passes.framework import Context, remove_if_unused, remove_unused_constants
+from nnconv.converter.passes.matching import use_count
 
 
 def remove_dead_code(context: Context) -> int:

@@ -6,17 +6,9 @@ x[6000, 6000] + filled[6000, 6000]     =>     x + filled[1, 1]
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.layout.axes import BROADCASTING
-from nnconv.converter.passes.matching import (
-    SMALL,
-    either_way,
-    emit_before,
-    is_constant,
-    nodes_of,
-    same_shape,
-    set_operand,
-)
+from nnconv.converter.emit.traits import BROADCASTING
+from nnconv.converter.passes.framework import Context, set_operand, walk
+from nnconv.converter.passes.matching import SMALL, either_way, is_constant, same_shape
 
 # Before this, Max, Mean, Min and Sum do not broadcast.
 _FIRST_OPSET = 8
@@ -26,12 +18,11 @@ def shrink_fills(context: Context) -> int:
     op, changes = context.op, 0
     if op.opset < _FIRST_OPSET or not any(map(_is_fill, op.graph.initializers.values())):
         return 0
-    for node in nodes_of(op.graph, *BROADCASTING):
+    for node in walk(op, *BROADCASTING):
         # PRelu stretches only its second operand.
         for x, other in either_way(node)[: 1 if node.op_type == "PRelu" else 2]:
             if other.const_value is not None and _is_fill(other) and same_shape(x, node.outputs[0]):
                 data = other.const_value.numpy()
-                emit_before(op, node)
                 one = np.full((1,) * data.ndim, data.flat[0], data.dtype)
                 set_operand(node, 1 if node.inputs[1] is other else 0, op.const(one))
                 changes += 1

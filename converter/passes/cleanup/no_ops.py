@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import Context, can_become_output, rewrite, use_count
+from nnconv.converter.passes.framework import Context, can_become_output, rewrite
 from nnconv.converter.passes.matching import (
     either_way,
     ints,
@@ -20,6 +20,7 @@ from nnconv.converter.passes.matching import (
     rank,
     same_shape,
     small_constant,
+    use_count,
 )
 
 

@@ -8,6 +8,7 @@ import math
 
 import onnx_ir as ir
 
+from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.passes.framework import Context, rewrite
 from nnconv.converter.passes.layout.transposes import moves_no_data, permutation_of
 from nnconv.converter.passes.matching import (
@@ -20,7 +21,7 @@ from nnconv.converter.passes.matching import (
     static_shape,
 )
 
-_VIEWS = ("Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+_VIEWS = RESHAPES - {"Identity"} | {"Expand", "Transpose"}
 # On more than this, Slice's faster copying outweighs the node that Gather saves.
 _LARGEST_GATHERED = 64
 

@@ -14,18 +14,19 @@ import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.inference import Inference
+from nnconv.converter.emit.traits import SHAPE_READERS
 from nnconv.converter.graph.datatypes import INT32, INT64, Array
 from nnconv.converter.graph.dims import Dim, Symbol, product
 from nnconv.converter.limits import MAX_RANK
 from nnconv.converter.passes.cleanup.evaluation import PARTIAL, TOTAL, attributes_of
-from nnconv.converter.passes.framework import attribute
+from nnconv.converter.passes.framework import set_operand
 from nnconv.converter.passes.matching import (
     Sizes,
+    attribute,
     dims,
     operand,
     optional_operand,
     rank,
-    set_operand,
     sizes_in,
     small_constant,
     static_shape,
@@ -72,7 +73,7 @@ class SizeTracker:
         return None
 
     def _sizes_in_result(self, node: ir.Node) -> Array | None:
-        if node.op_type in ("Shape", "Size"):
+        if node.op_type in SHAPE_READERS:
             if (sizes := _symbolic_shape(operand(node, 0))) is None:
                 return None
             read = sizes[attribute(node, "start") : attribute(node, "end")]

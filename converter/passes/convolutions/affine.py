@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.passes.framework import attribute
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
     either_way,
     operand,

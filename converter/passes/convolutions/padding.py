@@ -8,22 +8,21 @@ A pool is left alone: it ignores its own padding, but not zeros in its operand.
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.framework import Context, set_operand, walk
 from nnconv.converter.passes.matching import (
+    attribute,
     ints,
-    nodes_of,
     operand,
     optional_operand,
     producer,
     rank,
-    set_operand,
     small_constant,
     static_shape,
 )
 
 
 def fold_padding(context: Context) -> int:
-    return sum(map(_fold, nodes_of(context.graph, "Pad")))
+    return sum(map(_fold, walk(context.op, "Pad")))
 
 
 def pads_with_zeros(node: ir.Node) -> bool:

@@ -17,17 +17,17 @@ from nnconv.converter.graph.datatypes import FLOAT32, Array
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.convolutions.affine import Affine, channels_of, run_after, run_before
 from nnconv.converter.passes.convolutions.padding import pads_with_zeros
-from nnconv.converter.passes.framework import Context, attribute, constant_of, replace, use_count
+from nnconv.converter.passes.framework import Context, replace, set_operand, walk
 from nnconv.converter.passes.matching import (
-    emit_before,
+    attribute,
+    constant_of,
     is_constant,
-    nodes_of,
     operand,
     optional_operand,
     producer,
     rank,
-    set_operand,
     sole_user,
+    use_count,
 )
 from nnconv.converter.passes.patterns.scalars import Linear, linear_step
 
@@ -37,15 +37,13 @@ _SCALABLE = (FLOAT32, ir.DataType.DOUBLE)
 
 def fold_scale_and_bias(context: Context) -> int:
     op, changes = context.op, 0
-    for conv in nodes_of(op.graph, "Conv", "ConvTranspose"):
-        emit_before(op, conv)
+    for conv in walk(op, "Conv", "ConvTranspose"):
         if context.may_change.rounding:
             changes += _fold_after(op, conv) + _fold_after_residual(op, conv)
         else:
             changes += _fold_first_bias(op, conv)
     # A run between two convolutions has gone into the first by now, which takes its shift too.
-    for conv in nodes_of(op.graph, "Conv") if context.may_change.rounding else ():
-        emit_before(op, conv)
+    for conv in walk(op, "Conv") if context.may_change.rounding else ():
         changes += _fold_before(op, conv)
     return changes
 

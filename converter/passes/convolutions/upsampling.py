@@ -9,11 +9,10 @@ import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.convolutions.images import filter_shape, image_channels, repeat_pixels
-from nnconv.converter.passes.framework import Context, attribute, replace
+from nnconv.converter.passes.framework import Context, emit_before, replace, walk
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
-    emit_before,
-    nodes_of,
     operand,
     optional_operand,
     small_constant,
@@ -29,7 +28,7 @@ _LARGEST_FACTOR = 256
 def simplify_upsampling(context: Context) -> int:
     if context.op.opset < _FIRST_OPSET:
         return 0
-    return sum(_simplify(context, node) for node in nodes_of(context.graph, "Resize"))
+    return sum(_simplify(context, node) for node in walk(context.op, "Resize"))
 
 
 def _simplify(context: Context, node: ir.Node) -> bool:

@@ -10,15 +10,22 @@ from onnx_ir import Value
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.fitting import integers, movement, quantization, recurrent
-from nnconv.converter.passes.fitting.nodes import again, operands, with_pads
+from nnconv.converter.passes.fitting.movement import with_pads
 from nnconv.converter.passes.fitting.profile import by_operator
-from nnconv.converter.passes.framework import Context, Rule, attribute
-from nnconv.converter.passes.matching import rank
+from nnconv.converter.passes.framework import Context, Rule, again
+from nnconv.converter.passes.matching import attribute, operands, rank
 
 
 def absolute(context: Context, node: ir.Node) -> Value:
     op, (x,) = context.op, operands(node)
     return op.Max(x, op.Neg(x)) if op.dtype(x).is_signed() else x
+
+
+def refined_quotient(op: Emitter, a: Value, b: Value) -> Value:
+    """`a / b` to the last bit, on a runtime that multiplies by 1 / b but fuses a Mul and an Add."""
+    estimate = op.Div(a, b)
+    refined = op.Add(estimate, op.Div(op.Add(op.Mul(estimate, op.Neg(b)), a), b))
+    return op.Where(op.IsNaN(refined), estimate, refined)
 
 
 def negative(context: Context, node: ir.Node) -> Value:

@@ -13,27 +13,28 @@ from functools import partial
 
 import onnx_ir as ir
 
-from nnconv.converter.emit.emitter import origin_of
+from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.errors import UnsupportedError, quoted
 from nnconv.converter.graph.datatypes import type_name
 from nnconv.converter.graph.graph import operator_place
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
 from nnconv.converter.passes.fitting.interface import check_interface
-from nnconv.converter.passes.fitting.nodes import data_type_of
 from nnconv.converter.passes.fitting.old_opsets import apply_rule
 from nnconv.converter.passes.fitting.profile import Profile
-from nnconv.converter.passes.fitting.ranks import RESHAPES, lower_rank, rank_of
+from nnconv.converter.passes.fitting.ranks import lower_rank, rank_of
 from nnconv.converter.passes.fitting.retyping import retype
 from nnconv.converter.passes.fitting.sizes import computes_sizes
 from nnconv.converter.passes.framework import (
     Context,
     Pass,
     Rule,
-    attribute,
     can_become_output,
+    emit_before,
     remove_if_unused,
     replace,
+    walk,
 )
+from nnconv.converter.passes.matching import attribute, data_type_of
 
 _OLDEST_FITTED_OPSET = 6
 
@@ -49,20 +50,18 @@ class _Fitting:
         self._op = context.op
         self._profile = profile
         self._seen: set[ir.Node] = set()
-        self._misfits: list[tuple[ir.Node, str]] = []
+        self._unsupported: list[tuple[ir.Node, str]] = []
         self._changes = 0
 
     def run(self) -> int:
-        op, main = self._op, self._op.graph
         refusals = check_interface(self._context, self._profile)
-        nodes = [*main.all_nodes()] if op.opset >= _OLDEST_FITTED_OPSET else []
-        self._seen.update(nodes)
-        for node in nodes:
-            self._fit(node, frozenset(), None)
-        op.graph, op.anchor = main, None
+        if self._op.opset >= _OLDEST_FITTED_OPSET:
+            self._seen.update(self._op.graph.all_nodes())
+            for node in walk(self._op, nested=True):
+                self._fit(node, frozenset(), None)
 
-        # A misfit is gone if its users were rewritten to do without it.
-        for node, reason in self._misfits:
+        # A node is no longer a problem if its users were rewritten to do without it.
+        for node, reason in self._unsupported:
             if node.graph is not None:
                 refusals.setdefault(place_of(node.name or ""), reason)
         if refusals:
@@ -71,16 +70,15 @@ class _Fitting:
             raise UnsupportedError("\n".join(lines))
         return self._changes
 
-    def _fit(self, node: ir.Node, used: frozenset[object], first_lack: str | None) -> None:
-        """Rewrite a node until it fits. `first_lack` is the kernel that its ancestor lacked."""
+    def _fit(self, node: ir.Node, used: frozenset[object], first_missing: str | None) -> None:
+        """Rewrite a node until it fits. `first_missing` is the kernel that its ancestor lacked."""
         if node.domain or computes_sizes(node):
             return
         too_deep, lacking = self._too_deep(node), self._lacking(node)
         has_faults = node.op_type in self._profile.workarounds_for
         if node.graph is None or not (too_deep or lacking or has_faults):
             return
-        op = self._op
-        op.graph, op.anchor, op.origin = node.graph, node, origin_of(node)
+        emit_before(self._op, node)
         for rule in self._rules(node, bool(too_deep), bool(lacking)):
             if (step := (rule, node.op_type)) in used:
                 continue
@@ -89,17 +87,17 @@ class _Fitting:
             try:
                 result = apply(self._context, node)
             except UnsupportedError as error:
-                self._misfits.append((node, error.cause))
+                self._unsupported.append((node, error.cause))
                 return
             if result is not None:
                 for new in self._replace(node, result):
                     remove_if_unused(new)
-                    self._fit(new, used | {step}, first_lack or lacking)
+                    self._fit(new, used | {step}, first_missing or lacking)
                 return
-        lack = lacking or (too_deep if node.op_type not in RESHAPES else None)
-        if lack and self._profile.certain:
-            lacks = dict.fromkeys([first_lack or lack, lack])
-            self._misfits.append((node, f"has no {', and no '.join(lacks)}"))
+        reason = lacking or (too_deep if node.op_type not in RESHAPES else None)
+        if reason and self._profile.certain:
+            missing = dict.fromkeys([first_missing or reason, reason])
+            self._unsupported.append((node, f"has no {', and no '.join(missing)}"))
 
     def _too_deep(self, node: ir.Node) -> str | None:
         most = self._profile.max_rank

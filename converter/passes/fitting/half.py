@@ -6,9 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
-from nnconv.converter.passes.fitting.nodes import operands
-from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import is_constant
+from nnconv.converter.passes.framework import Context
+from nnconv.converter.passes.matching import attribute, is_constant, operands
 
 _HALF = np.finfo(np.float16)
 

@@ -8,10 +8,16 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import INT32, INT64, UINT32, UINT64
-from nnconv.converter.passes.fitting.nodes import again, data_type_of, operands, reduced_axes
 from nnconv.converter.passes.fitting.retyping import converted, limits, on_other_type
-from nnconv.converter.passes.framework import Context, attribute, constant_of
-from nnconv.converter.passes.matching import small_constant
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
+    data_type_of,
+    operands,
+    reduced_axes,
+    small_constant,
+)
 
 _PAIRWISE = {"ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
 _SIGNED_TWIN = {UINT32: INT32, UINT64: INT64}

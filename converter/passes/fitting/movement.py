@@ -1,5 +1,6 @@
 """Operators that move data, written with others that do. Most need static shapes."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -8,19 +9,27 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import INT32, INT64
-from nnconv.converter.passes.fitting.nodes import operands, sizes_of
 from nnconv.converter.passes.fitting.retyping import converted
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
     ints,
+    operands,
     optional_operand,
+    sizes_of,
     slice_cuts,
     small_constant,
     static_shape,
 )
 
 _BEFORE_THE_START = -(2**63)
+
+
+def with_pads(op: Emitter, x: Value, pads: Sequence[int]) -> Value:
+    """`x` with a convolution's or pool's `pads` written out as zeros."""
+    count = len(pads) // 2
+    return op.Pad(x, [0, 0, *pads[:count], 0, 0, *pads[count:]])
 
 
 def as_reshape(context: Context, node: ir.Node) -> Value | None:

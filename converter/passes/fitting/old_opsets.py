@@ -1,4 +1,4 @@
-"""Finds out whether a model has to leave its old opset for a rule's sake."""
+"""Finds out whether a model needs a newer opset before a rule can rewrite it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ class OpsetTooOld(Exception):
         self.node = node
 
 
-class _Rehearsal(Emitter):
+class _DryRun(Emitter):
     """Stops a rule at the first node or constant that it writes."""
 
     def __init__(self, model: ir.Model, node: ir.Node) -> None:
@@ -39,6 +39,6 @@ def apply_rule(rule: Rule, context: Context, node: ir.Node) -> ir.Value | Sequen
     """The rule's result. In an old model, raises OpsetTooOld unless it leaves the node alone."""
     if context.op.opset >= OLDEST_REWRITTEN_OPSET:
         return rule(context, node)
-    if rule(replace(context, op=_Rehearsal(context.op.model, node)), node) is not None:
+    if rule(replace(context, op=_DryRun(context.op.model, node)), node) is not None:
         raise OpsetTooOld(node)
     return None

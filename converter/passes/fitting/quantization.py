@@ -8,11 +8,17 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32, INT64, UINT8
-from nnconv.converter.passes.fitting.nodes import operands
 from nnconv.converter.passes.fitting.old_opsets import apply_rule
 from nnconv.converter.passes.fitting.retyping import converted, limits
-from nnconv.converter.passes.framework import Context, Pass, attribute, rewrite
-from nnconv.converter.passes.matching import dims, optional_operand, producer, rank
+from nnconv.converter.passes.framework import Context, Pass, rewrite
+from nnconv.converter.passes.matching import (
+    attribute,
+    dims,
+    operands,
+    optional_operand,
+    producer,
+    rank,
+)
 
 PASS_QUANTIZATION_ON = frozenset(
     {"MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}

@@ -13,21 +13,23 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import ELEMENTWISE, REDUCTIONS, RESHAPES
 from nnconv.converter.graph.datatypes import INT64
-from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes, sizes_of
 from nnconv.converter.passes.fitting.profile import by_operator
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.framework import Context, again
 from nnconv.converter.passes.matching import (
+    attribute,
     ints,
+    operands,
     optional_operand,
     producer,
     rank,
+    reduced_axes,
+    sizes_of,
     slice_cuts,
     small_constant,
     static_shape,
 )
-
-RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 
 type _Lowering = Callable[[Emitter, ir.Node, int], Sequence[Value] | None]
 
@@ -231,16 +233,10 @@ def _pad(op: Emitter, node: ir.Node, limit: int) -> list[Value] | None:
     )
 
 
-ELEMENTWISE = """Abs Add And BitwiseAnd Cast Ceil Clip Cos Div Elu Equal Erf Exp Floor Gelu
-    Greater GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Log Max
-    Min Mod Mul Neg Not Or Pow PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign
-    Sqrt Sub Sum Tan Tanh Where Xor"""
-
 _LOWERINGS: dict[str, _Lowering] = by_operator(
     {
-        ELEMENTWISE: _broadcast,
-        """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd
-        ReduceSum ReduceSumSquare""": _reduce,
+        " ".join(ELEMENTWISE): _broadcast,
+        " ".join(REDUCTIONS): _reduce,
         " ".join(RESHAPES): _reshape,
         "ArgMax ArgMin Split": _along_axis(0),
         "BatchNormalization": _batch_normalization,

@@ -13,15 +13,9 @@ from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.graph.datatypes import FLOAT32, INT64
 from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.dims import Dim
-from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.recurrent_cells import (
-    Cell,
-    cell_of,
-    default_activations,
-    pick,
-)
-from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import dims, optional_operand
+from nnconv.converter.passes.fitting.recurrent_cells import Cell, cell_of, default_activations, pick
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import attribute, dims, operands, optional_operand
 
 _LONGEST_UNROLLED = 1024
 _SEQUENCE_LENGTHS, _STATES, _PEEPHOLES = 4, 5, 7

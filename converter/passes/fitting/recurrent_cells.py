@@ -10,8 +10,7 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32, INT64
-from nnconv.converter.passes.framework import attribute, constant_of
-from nnconv.converter.passes.matching import optional_operand
+from nnconv.converter.passes.matching import attribute, constant_of, optional_operand
 
 type Cell = Callable[..., list[Value]]
 """From one step's input and the states, to the next states."""

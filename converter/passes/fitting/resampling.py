@@ -15,11 +15,13 @@ from onnx_ir import Value
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.graph.datatypes import FLOAT32, INT64
-from nnconv.converter.passes.fitting.nodes import operands, refined_quotient
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.fitting.decompositions import refined_quotient
+from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
     is_constant,
+    operands,
     optional_operand,
     rank,
     small_constant,

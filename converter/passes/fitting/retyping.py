@@ -12,6 +12,7 @@ from onnx_ir import DataType, Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.inference import schema_of
+from nnconv.converter.emit.traits import MOVING, SELECTING
 from nnconv.converter.graph.datatypes import (
     FLOAT16,
     FLOAT32,
@@ -22,27 +23,14 @@ from nnconv.converter.graph.datatypes import (
     UINT32,
     UINT64,
 )
-from nnconv.converter.passes.fitting.nodes import again, data_position, data_type_of
 from nnconv.converter.passes.fitting.profile import BOOL, Profile
 from nnconv.converter.passes.fitting.sizes import is_size
-from nnconv.converter.passes.framework import attribute
-from nnconv.converter.passes.matching import small_constant
+from nnconv.converter.passes.framework import again
+from nnconv.converter.passes.matching import attribute, data_position, data_type_of, small_constant
 
-_MOVING = frozenset(
-    """Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Pad Reshape
-    ScatterElements ScatterND Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze
-    Where""".split()  # noqa: SIM905
-)
-# The result is no larger than the operands, so any type that holds them will do.
-_SELECTING = _MOVING | frozenset(
-    """ArgMax ArgMin Clip Equal Greater GreaterOrEqual Less LessOrEqual Max MaxPool Min ReduceMax
-    ReduceMin Relu Sign TopK""".split()  # noqa: SIM905
-)
 # The low bits of the result depend only on the low bits of the operands, whatever the sign.
-_MODULAR = _MOVING | frozenset(
-    """Add BitwiseAnd CumSum Equal MatMul Mul Neg ReduceProd ReduceSum ReduceSumSquare
-    Sub""".split()  # noqa: SIM905
-)
+_MODULAR = MOVING | {"Add", "BitwiseAnd", "CumSum", "Equal", "MatMul", "Mul", "Neg", "Sub"}
+_MODULAR |= {"ReduceProd", "ReduceSum", "ReduceSumSquare"}
 
 # The type is part of what these mean, or of their other operands.
 _TYPE_BOUND = frozenset({"BitShift", "Cast", "DequantizeLinear", "QuantizeLinear"})
@@ -121,7 +109,7 @@ def _exact(node: ir.Node, data: list[Value], candidate: DataType) -> bool:
         return False
     accumulates = attribute(node, "reduction", "none") != "none"
     picks_pixels = node.op_type == "Resize" and attribute(node, "mode", "nearest") == "nearest"
-    selects = picks_pixels or (node.op_type in _SELECTING and not accumulates)
+    selects = picks_pixels or (node.op_type in SELECTING and not accumulates)
     if selects and all(fits(x, candidate) for x in data):
         return True
     if candidate == FLOAT32 or dtype == BOOL:

@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from nnconv.converter.emit.traits import SHAPE_READERS
 from nnconv.converter.passes.matching import is_constant
 
 _ARITHMETIC = frozenset(
@@ -24,7 +25,7 @@ def computes_sizes(node: ir.Node) -> bool:
         and all(x is None or is_size(x) or is_constant(x) for x in node.inputs)
         and not any(x.dtype and x.dtype.is_floating_point() for x in node.outputs)
     )
-    if not (derived or node.op_type in ("Shape", "Size")):
+    if not (derived or node.op_type in SHAPE_READERS):
         return False
     for x in node.outputs:
         x.meta[_MARK] = True

@@ -6,46 +6,18 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.passes.framework import attribute
+from nnconv.converter.emit.traits import BROADCASTING, REDUCTIONS, UNARY
+from nnconv.converter.passes.framework import set_ints, set_operand
 from nnconv.converter.passes.layout.transposes import Permutation
 from nnconv.converter.passes.matching import (
+    attribute,
     ints,
     operand,
     optional_operand,
     rank,
-    set_ints,
-    set_operand,
     small_constant,
 )
 
-UNARY = frozenset(
-    """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Clip Cos Cosh Elu Erf Exp Floor Gelu
-    HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu Round Selu
-    Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh ThresholdedRelu""".split()  # noqa: SIM905
-)
-"""Element-wise in their first operand. Any other operand is a scalar."""
-
-BROADCASTING = frozenset(
-    """Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow PRelu
-    Sub Sum Where Xor""".split()  # noqa: SIM905
-)
-"""Element-wise in all their operands."""
-
-_REDUCTIONS = [
-    f"Reduce{name}"
-    for name in (
-        "L1",
-        "L2",
-        "LogSum",
-        "LogSumExp",
-        "Max",
-        "Mean",
-        "Min",
-        "Prod",
-        "Sum",
-        "SumSquare",
-    )
-]
 _PACKED = frozenset({ir.DataType.INT4, ir.DataType.UINT4, ir.DataType.FLOAT4E2M1})
 _CHANNELS_LAST_SPATIAL_AXES = {1, 2}
 CHANNELS_FIRST: Permutation = (0, 3, 1, 2)
@@ -82,7 +54,7 @@ def dropped_axes(node: ir.Node) -> list[int]:
     if attribute(node, "keepdims", 1):
         return []
     count = rank(node.inputs[0]) or 1
-    listed = _reduced_axes(node) if node.op_type in _REDUCTIONS else [attribute(node, "axis", 0)]
+    listed = _reduced_axes(node) if node.op_type in REDUCTIONS else [attribute(node, "axis", 0)]
     return [axis % count for axis in listed or ()]
 
 
@@ -180,7 +152,7 @@ def _move_quantization(op: Emitter, node: ir.Node, permutation: Permutation) -> 
 _MOVERS: dict[str, Mover] = {
     **dict.fromkeys(UNARY, Mover()),
     **dict.fromkeys(BROADCASTING, Mover(every_operand=True)),
-    **dict.fromkeys(_REDUCTIONS, Mover(_move_reduction, _reduced_axes)),
+    **dict.fromkeys(REDUCTIONS, Mover(_move_reduction, _reduced_axes)),
     **dict.fromkeys(("ArgMax", "ArgMin", "Split"), Mover(_axis_attribute(0))),
     **dict.fromkeys(
         ("QuantizeLinear", "DequantizeLinear"),

@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import POOLS
 from nnconv.converter.passes.constants import can_derive, derive
-from nnconv.converter.passes.framework import Context, replace
+from nnconv.converter.passes.framework import Context, emit_before, replace, set_operand, walk
 from nnconv.converter.passes.layout.axes import (
     CHANNELS_FIRST,
     Mover,
@@ -33,17 +34,14 @@ from nnconv.converter.passes.layout.transposes import (
 )
 from nnconv.converter.passes.matching import (
     dims,
-    emit_before,
     is_constant,
-    nodes_of,
     operand,
     producer,
     rank,
-    set_operand,
     static_shape,
 )
 
-_SPATIAL = ("AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "LpPool", "MaxPool")
+_SPATIAL = POOLS | {"Conv", "ConvTranspose"}
 _ASSUMED_SIZE = 16
 _NODE_COST = 64
 # Some devices transpose floats only, and have to convert anything else.
@@ -75,7 +73,7 @@ def choose_layouts(context: Context) -> int:
     op, changes = context.op, 0
     # Each node and value is settled once, which keeps the pass linear.
     settled: set[ir.Node | ir.Value] = set()
-    for node in nodes_of(op.graph, "Transpose"):
+    for node in walk(op, "Transpose"):
         for seed in (*node.inputs, *node.outputs):
             if seed is None or seed in settled or is_constant(seed):
                 continue

@@ -10,8 +10,8 @@ import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import INT64
-from nnconv.converter.passes.framework import Context, attribute, rewrite, use_count
-from nnconv.converter.passes.matching import Sizes, operand, producer, rank
+from nnconv.converter.passes.framework import Context, rewrite
+from nnconv.converter.passes.matching import Sizes, attribute, operand, producer, rank, use_count
 
 type Permutation = tuple[int, ...]
 """As in ONNX and NumPy: axis `i` of the result is axis `permutation[i]` of the operand."""

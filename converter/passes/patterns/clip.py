@@ -12,15 +12,16 @@ import math
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOATS
-from nnconv.converter.passes.framework import Context, attribute, rewrite
+from nnconv.converter.passes.framework import Context, rewrite
 from nnconv.converter.passes.matching import (
+    attribute,
     either_way,
     operand,
     optional_operand,
     producer,
+    scalar,
     sole_user,
 )
-from nnconv.converter.passes.patterns.scalars import scalar
 
 _BOUNDS_ARE_OPERANDS = 11
 

@@ -9,17 +9,10 @@ from functools import partial
 
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import Context
+from nnconv.converter.graph.datatypes import FLOATS
+from nnconv.converter.passes.framework import Context, Match, rewrite
 from nnconv.converter.passes.matching import operand
-from nnconv.converter.passes.patterns.scalars import (
-    Match,
-    close,
-    gated,
-    onwards,
-    polynomial,
-    recognise,
-    scaled,
-)
+from nnconv.converter.passes.patterns.scalars import close, gated, onwards, polynomial, scaled
 
 _FIRST_OPSET = 20
 _ROOT = math.sqrt(2 / math.pi)
@@ -29,12 +22,12 @@ _ARGUMENTS = {"Erf": (0, math.sqrt(0.5)), "Tanh": (0, _ROOT, 0, 0.044715 * _ROOT
 def recognise_gelu(context: Context) -> int:
     if not context.may_change.rounding or context.op.opset < _FIRST_OPSET:
         return 0
-    return recognise(context, dict.fromkeys(_ARGUMENTS, _match))
+    return rewrite(context, dict.fromkeys(_ARGUMENTS, _match))
 
 
 def _match(context: Context, node: ir.Node) -> Match | None:
     gate, scale, shift = onwards(node.outputs[0])
-    if not close(abs(scale), abs(shift), gate):
+    if gate.dtype not in FLOATS or not close(abs(scale), abs(shift), gate):
         return None
     # Both functions are odd, so `1 - f(-x)` is the same gate.
     wanted = [math.copysign(term, scale * shift) for term in _ARGUMENTS[node.op_type]]

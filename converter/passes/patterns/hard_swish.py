@@ -11,18 +11,11 @@ from functools import partial
 
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import operand
+from nnconv.converter.graph.datatypes import FLOATS
+from nnconv.converter.passes.framework import Context, Match, rewrite
+from nnconv.converter.passes.matching import attribute, operand
 from nnconv.converter.passes.patterns.clip import clip_bounds
-from nnconv.converter.passes.patterns.scalars import (
-    Match,
-    close,
-    gated,
-    onwards,
-    recognise,
-    scaled,
-    sources,
-)
+from nnconv.converter.passes.patterns.scalars import close, gated, onwards, scaled, sources
 
 _FIRST_OPSET = 14
 
@@ -30,12 +23,11 @@ _FIRST_OPSET = 14
 def recognise_hard_swish(context: Context) -> int:
     if not context.may_change.rounding:
         return 0
-    return recognise(context, dict.fromkeys(("Clip", "HardSigmoid"), _match))
+    return rewrite(context, dict.fromkeys(("Clip", "HardSigmoid"), _match))
 
 
 def _match(context: Context, node: ir.Node) -> Match | None:
-    ramp = _ramp(node)
-    if ramp is None:
+    if node.outputs[0].dtype not in FLOATS or (ramp := _ramp(node)) is None:
         return None
     value, alpha, beta, height = ramp
     gate, factor, _ = onwards(node.outputs[0], shifts=False)

@@ -11,21 +11,27 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
+from nnconv.converter.graph.datatypes import FLOATS
 from nnconv.converter.passes.constants import can_derive, derive
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.framework import Context, Match, rewrite
 from nnconv.converter.passes.matching import (
+    attribute,
+    broadcasts_to,
     dims,
     either_way,
     ints,
     operand,
     producer,
     rank,
+    scalar,
     sole_user,
     static_shape,
 )
-from nnconv.converter.passes.patterns.scalars import Match, recognise, scalar
+from nnconv.converter.passes.patterns.matcher import Op
 
 _FIRST_OPSET = 17
+_SQUARES = Op("Mul", "difference", "difference"), Op("Pow", "difference", 2)
+_SHIFTED = Op("Add", "product", Op("Sub", "beta", "mean_product"))
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,7 @@ class _Moments:
     epsilon: float
 
     def is_centred(self, value: ir.Value) -> bool:
-        node = producer(value, "Sub")
-        return node is not None and tuple(node.inputs) == (self.x, self.mean)
+        return any(Op("Sub", "x", "mean").matches(value, x=self.x, mean=self.mean))
 
     def parameter(self, value: ir.Value, op_type: str) -> tuple[ir.Value, ir.Value | None]:
         """The result of scaling or shifting `value` by a constant, and that constant."""
@@ -51,25 +56,19 @@ class _Moments:
     def fits(self, constant: ir.Value) -> bool:
         sizes = static_shape(constant) or ()
         outer = (1,) * ((rank(self.x) or 0) - len(self.shape))
-        return (
-            can_derive(constant)
-            and len(sizes) <= len(outer + self.shape)
-            and all(
-                a in (1, b) for a, b in zip(sizes[::-1], (outer + self.shape)[::-1], strict=False)
-            )
-        )
+        return can_derive(constant) and broadcasts_to(sizes, outer + self.shape)
 
 
 def recognise_layer_norm(context: Context) -> int:
     if not context.may_change.rounding or context.op.opset < _FIRST_OPSET:
         return 0
-    return recognise(context, dict.fromkeys(("Pow", "Sqrt"), _match))
+    return rewrite(context, dict.fromkeys(("Pow", "Sqrt"), _match))
 
 
 def _match(context: Context, node: ir.Node) -> Match | None:
     variance, root = operand(node, 0), node.outputs[0]
     power = 0.5 if node.op_type == "Sqrt" else scalar(node.inputs[1], variance)
-    if power not in (0.5, -0.5) or (moments := _moments(variance)) is None:
+    if root.dtype not in FLOATS or power not in (0.5, -0.5) or not (moments := _moments(variance)):
         return None
     user = sole_user(root, "Div", "Reciprocal")
     if power > 0 and user is not None and user.inputs[-1] is root:
@@ -81,13 +80,15 @@ def _match(context: Context, node: ir.Node) -> Match | None:
 
 
 def _moments(padded_variance: ir.Value) -> _Moments | None:
-    for variance, other in either_way(producer(padded_variance, "Add")):
-        epsilon, averaged = scalar(other, variance), _trailing_mean(variance)
+    for terms in Op("Add", "variance", "epsilon").matches(padded_variance):
+        variance = terms["variance"]
+        epsilon, averaged = scalar(terms["epsilon"], variance), _trailing_mean(variance)
         if epsilon is None or epsilon < 0 or averaged is None:
             continue
-        for x, mean in either_way(producer(_squared(averaged[0]), "Sub")):
-            if _trailing_mean(mean) == (x, averaged[1]):
-                return _Moments(x, mean, averaged[1], epsilon)
+        for square in (found for pattern in _SQUARES for found in pattern.matches(averaged[0])):
+            for x, mean in either_way(producer(square["difference"], "Sub")):
+                if _trailing_mean(mean) == (x, averaged[1]):
+                    return _Moments(x, mean, averaged[1], epsilon)
     return None
 
 
@@ -102,14 +103,6 @@ def _trailing_mean(value: ir.Value) -> tuple[ir.Value, tuple[int, ...]] | None:
     shape = tuple(size for size in sizes[-len(axes) :] if isinstance(size, int) and size)
     trailing = sorted(axis % len(sizes) - len(sizes) for axis in axes) == [*range(-len(shape), 0)]
     return (operand(node, 0), shape) if trailing else None
-
-
-def _squared(value: ir.Value) -> ir.Value | None:
-    node = producer(value, "Mul", "Pow")
-    if node is None:
-        return None
-    x, other = operand(node, 0), operand(node, 1)
-    return x if (other is x if node.op_type == "Mul" else scalar(other, x) == 2) else None
 
 
 def _multiplied(context: Context, moments: _Moments, inverse: ir.Value) -> Match | None:
@@ -127,13 +120,10 @@ def _multiplied(context: Context, moments: _Moments, inverse: ir.Value) -> Match
             return _scale_and_shift(context, moments, product, gamma)
     if moments.x not in products or moments.mean not in products:
         return None
-    total = sole_user(products[moments.x], "Add")
-    for _, other in either_way(total):
-        offset = producer(other, "Sub")
-        if total is None or offset is None or offset.inputs[1] is not products[moments.mean]:
-            continue
-        if moments.fits(beta := operand(offset, 0)):
-            return Match(total.outputs[0], partial(_emit, context, moments, gamma, beta))
+    if (total := sole_user(products[moments.x], "Add")) is not None:
+        for found in _SHIFTED.matches(total.outputs[0], mean_product=products[moments.mean]):
+            if moments.fits(beta := found["beta"]):
+                return Match(total.outputs[0], partial(_emit, context, moments, gamma, beta))
     return None
 
 

@@ -16,37 +16,56 @@ import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOATS, Array
 from nnconv.converter.passes.framework import Context, rewrite
-from nnconv.converter.passes.matching import (
-    dims,
-    either_way,
-    operand,
-    producer,
-    small_constant,
-    sole_user,
-)
-from nnconv.converter.passes.patterns.scalars import linear_step, scalar
+from nnconv.converter.passes.matching import broadcasts_to, dims, small_constant
+from nnconv.converter.passes.patterns.matcher import Op, Pattern
 
 _LARGEST_SLOPE = 1 << 16
-_SIGN_TESTS = {"Greater": True, "GreaterOrEqual": True, "Less": False, "LessOrEqual": False}
+
+
+def _relu(x: Pattern) -> Pattern:
+    return [Op("Relu", x), Op("Max", x, 0)]
+
+
+def _times(x: Pattern, slope: str = "slope") -> Op:
+    return Op("Mul", x, slope, used_once=True)
+
+
+def _greater(a: Pattern, b: Pattern) -> Pattern:
+    return [
+        Op("Greater", a, b),
+        Op("GreaterOrEqual", a, b),
+        Op("Less", b, a),
+        Op("LessOrEqual", b, a),
+    ]
+
+
+_NEGATED = [Op("Neg", "x"), Op("Mul", "x", -1), Op("Div", "x", -1), Op("Sub", 0, "x")]
+_DOUBLED = Op("Sub", "x", Op("Abs", "x"))
+# Each spelling, with what its constants are multiplied by to give the slope.
+_EXACT = [
+    (Op("Add", _relu("x"), _times(Op("Min", "x", 0))), 1),
+    (Op("Sub", _relu("x"), _times(Op("Min", "x", 0))), -1),
+    (Op("Add", _relu("x"), _times(_relu(_NEGATED))), -1),
+    (Op("Sub", _relu("x"), _times(_relu(_NEGATED))), 1),
+    (Op("Where", _greater("x", 0), "x", _times("x")), 1),
+    (Op("Where", _greater(0, "x"), _times("x"), "x"), 1),
+    (Op("Max", "x", _times("x")), 1),
+]
+_WITH_ABS = Op("Add", _relu("x"), _times([_DOUBLED, _times(_DOUBLED, "factor")])), 2
 
 
 def recognise_prelu(context: Context) -> int:
-    return rewrite(context, dict.fromkeys(_SPELLINGS, _replace))
+    return rewrite(context, dict.fromkeys(("Add", "Max", "Sub", "Where"), _replace))
 
 
 def _replace(context: Context, node: ir.Node) -> ir.Value | None:
-    found = [*_SPELLINGS[node.op_type](node)]
-    if node.op_type == "Add" and context.may_change.rounding:
-        found += _sum_with_magnitude(node)
-    for x, slope in found:
+    for x, slope in _candidates(context, node):
         sizes = dims(x)
-        if x.dtype not in FLOATS or sizes is None or not np.isfinite(slope).all():
+        if x.dtype not in FLOATS or sizes is None or not broadcasts_to(slope.shape, sizes):
             continue
-        # PRelu never stretches x. With a slope of 0, the pieces and the kernel differ in -0.0.
-        stretches = slope.ndim > len(sizes) or any(
-            size not in (1, own) for size, own in zip(slope.shape[::-1], sizes[::-1], strict=False)
-        )
-        if stretches or not slope.size or not (slope.all() or context.may_change.signed_zeros):
+        # With a slope of 0, the pieces and the kernel differ in -0.0.
+        keeps_zeros = slope.all() or context.may_change.signed_zeros
+        if not (slope.size and np.isfinite(slope).all() and keeps_zeros):
             continue
         if (slope == slope.flat[0]).all():
             return context.op.LeakyRelu(x, alpha=slope.flat[0])
@@ -54,65 +73,15 @@ def _replace(context: Context, node: ir.Node) -> ir.Value | None:
     return None
 
 
-def _positive_part_of(value: ir.Value) -> ir.Value | None:
-    """The x of which `value` is `max(x, 0)`."""
-    relu = producer(value, "Relu")
-    return _against_zero(producer(value, "Max")) if relu is None else relu.inputs[0]
-
-
-def _against_zero(node: ir.Node | None) -> ir.Value | None:
-    return next((x for x, other in either_way(node) if scalar(other, x) == 0), None)
-
-
-def _products(value: ir.Value) -> Iterator[tuple[ir.Value, Array]]:
-    """`value` as a constant times something, if it is needed nowhere else."""
-    for x, other in either_way(producer(value, "Mul")):
-        if sole_user(value) and (factor := small_constant(other, _LARGEST_SLOPE)) is not None:
-            yield x, factor
-
-
-def _sum_of_parts(node: ir.Node) -> Iterator[tuple[ir.Value, Array]]:
-    subtracts = node.op_type == "Sub"
-    for positive, rest in either_way(node)[: 1 if subtracts else 2]:
-        if (x := _positive_part_of(positive)) is None:
-            continue
-        for part, factor in _products(rest):
-            mirrored = _positive_part_of(part)
-            if _against_zero(producer(part, "Min")) is x:
-                yield x, -factor if subtracts else factor
-            elif mirrored is not None and linear_step(mirrored.producer()) == (x, -1, 0):
-                yield x, factor if subtracts else -factor
-
-
-def _sum_with_magnitude(node: ir.Node) -> Iterator[tuple[ir.Value, Array]]:
-    for positive, rest in either_way(node):
-        if (x := _positive_part_of(positive)) is None:
-            continue
-        for outer, first in _products(rest):
-            for part, second in [(outer, np.ones((), first.dtype)), *_products(outer)]:
-                difference = producer(part, "Sub")
-                magnitude = difference and producer(difference.inputs[1], "Abs")
-                if difference and magnitude and difference.inputs[0] is magnitude.inputs[0] is x:
-                    yield x, np.asarray(2 * first * second)
-
-
-def _selection(node: ir.Node) -> Iterator[tuple[ir.Value, Array]]:
-    test = producer(node.inputs[0], *_SIGN_TESTS)
-    if test is None or (x := _against_zero(test)) is None:
-        return
-    true_if_positive = _SIGN_TESTS[test.op_type] == (test.inputs[0] is x)
-    kept, other = (1, 2) if true_if_positive else (2, 1)
-    if node.inputs[kept] is x:
-        # At 0 either side may be taken, which matters only if the slope flips the zero's sign.
-        products = _products(operand(node, other))
-        yield from ((x, slope) for source, slope in products if source is x and (slope >= 0).all())
-
-
-def _maximum(node: ir.Node) -> Iterator[tuple[ir.Value, Array]]:
-    for x, other in either_way(node):
-        for source, slope in _products(other):
-            if source is x and ((slope > 0) & (slope <= 1)).all():
-                yield x, slope
-
-
-_SPELLINGS = {"Add": _sum_of_parts, "Sub": _sum_of_parts, "Where": _selection, "Max": _maximum}
+def _candidates(context: Context, node: ir.Node) -> Iterator[tuple[ir.Value, Array]]:
+    for pattern, sign in [*_EXACT, _WITH_ABS] if context.may_change.nan else _EXACT:
+        for found in pattern.matches(node.outputs[0]):
+            slope = small_constant(found["slope"], _LARGEST_SLOPE)
+            factor = small_constant(found["factor"], _LARGEST_SLOPE) if "factor" in found else 1
+            if slope is None or factor is None or slope.dtype.kind in "biu":
+                continue
+            # At 0, Where may take either side, which matters if the slope flips the zero's sign.
+            if node.op_type == "Where" and (slope < 0).any():
+                continue
+            if node.op_type != "Max" or ((slope > 0) & (slope <= 1)).all():
+                yield found["x"], np.asarray(sign * slope * factor)

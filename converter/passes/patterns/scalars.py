@@ -5,7 +5,6 @@ that result, and not the nodes.
 """
 
 import math
-from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,54 +12,10 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import FLOAT16, FLOATS
-from nnconv.converter.passes.framework import Context, replace
-from nnconv.converter.passes.matching import (
-    either_way,
-    emit_before,
-    nodes_of,
-    operand,
-    producer,
-    rank,
-    small_constant,
-    sole_user,
-)
+from nnconv.converter.graph.datatypes import FLOAT16
+from nnconv.converter.passes.matching import either_way, operand, producer, scalar, sole_user
 
 _LONGEST_RUN = 6
-
-
-class Match(NamedTuple):
-    result: ir.Value
-    """The value that the pieces end in."""
-    emit: Callable[[], ir.Value | None]
-    """Writes its replacement, or returns None if the target prefers the pieces."""
-
-
-type Matcher = Callable[[Context, ir.Node], Match | None]
-
-
-def recognise(context: Context, matchers: Mapping[str, Matcher]) -> int:
-    """Like `rewrite`, but starts from the rare node in the middle of a pattern, not its last."""
-    op, changes = context.op, 0
-    for node in nodes_of(op.graph, *matchers):
-        if node.outputs[0].dtype not in FLOATS:
-            continue
-        match = matchers[node.op_type](context, node)
-        if match is not None and (last := match.result.producer()) is not None:
-            emit_before(op, last)
-            if (replacement := match.emit()) is not None:
-                replace(op, last, [replacement])
-                changes += 1
-    return changes
-
-
-def scalar(constant: ir.Value | None, beside: ir.Value) -> float | None:
-    """A finite constant of one element, which leaves the shape of `beside` as it is."""
-    data = small_constant(constant, 1)
-    if data is None or not data.size or data.ndim > (rank(beside) or 0):
-        return None
-    number = float(data.item())
-    return number if math.isfinite(number) else None
 
 
 def close(a: float, b: float, x: ir.Value) -> bool:

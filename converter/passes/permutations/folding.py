@@ -14,26 +14,25 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import BROADCASTING, POOLS, UNARY
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.constants import can_derive, derive
-from nnconv.converter.passes.framework import attribute, use_count
-from nnconv.converter.passes.layout.axes import BROADCASTING, UNARY
+from nnconv.converter.passes.framework import emit_before, set_operand
 from nnconv.converter.passes.matching import (
-    emit_before,
+    attribute,
     is_constant,
     operand,
     optional_operand,
     rank,
-    set_operand,
     sole_user,
     static_shape,
+    use_count,
 )
 from nnconv.converter.passes.permutations.regions import Region, width
 
 # Searching no further keeps the pass linear.
 _FURTHEST = 16
 
-_POOLS = frozenset({"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "LpPool", "MaxPool"})
 _NORMALIZATIONS = frozenset({"BatchNormalization", "InstanceNormalization"})
 
 
@@ -158,7 +157,7 @@ def _channelwise(node: ir.Node, slot: int, axis: int) -> list[_Weights] | None:
         return _broadcast(node, 1 - slot, axes - axis) if keeps_shape else None
     if slot != 0:
         return None
-    if kind in UNARY or kind == "Cast" or (kind in _POOLS and axis == 1):
+    if kind in UNARY or kind == "Cast" or (kind in POOLS and axis == 1):
         return []
     if kind == "Transpose" and "perm" in node.attributes:
         return []

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.weights import StoredTensor
-from nnconv.converter.passes.framework import attribute
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
     is_constant,
     operand,
@@ -18,7 +19,7 @@ from nnconv.converter.passes.matching import (
     sole_user,
     static_shape,
 )
-from nnconv.converter.passes.permutations.selection import RESHAPES, Selection, same_size
+from nnconv.converter.passes.permutations.selection import Selection, same_size
 
 _LARGEST_LOADED_FILTER_BYTES = 4 << 20
 

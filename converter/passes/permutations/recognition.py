@@ -1,4 +1,4 @@
-"""Writes the permutations that are in disguise as what they are: one Gather.
+"""Recognises permutations of channels in any spelling, and writes each as one Gather.
 
     Reshape -> Transpose -> Reshape, all within one axis   =>   Gather
     tensors stacked on a new axis, then interleaved        =>   Concat -> Gather
@@ -13,8 +13,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import Context, replace
-from nnconv.converter.passes.matching import emit_before, nodes_of
+from nnconv.converter.passes.framework import Context, Match, rewrite
 from nnconv.converter.passes.permutations import one_hot, regroupings
 from nnconv.converter.passes.permutations.selection import Selection
 
@@ -28,16 +27,14 @@ _MATCHERS: dict[str, Callable[[ir.Node], Selection | None]] = {
 
 
 def recognise_permutations(context: Context) -> int:
-    op, changes = context.op, 0
-    for node in nodes_of(op.graph, *_MATCHERS):
-        found = _MATCHERS[node.op_type](node)
-        # ONNX has no Gather for types narrower than a byte.
-        if found is None or op.dtype(found.source).bitwidth < 8:
-            continue
-        if (last := found.result.producer()) is not None:
-            emit_before(op, last)
-            joined = op.concat([found.source, *found.joined_with], found.axis)
-            channels = found.channels.astype(np.int64)
-            replace(op, last, [op.Gather(joined, channels, axis=found.axis)])
-            changes += 1
-    return changes
+    return rewrite(context, dict.fromkeys(_MATCHERS, _match))
+
+
+def _match(context: Context, node: ir.Node) -> Match | None:
+    op, found = context.op, _MATCHERS[node.op_type](node)
+    # ONNX has no Gather for types narrower than a byte.
+    if found is None or op.dtype(found.source).bitwidth < 8:
+        return None
+    source, result, axis, channels, others = found
+    picks = channels.astype(np.int64)
+    return Match(result, lambda: op.Gather(op.concat([source, *others], axis), picks, axis=axis))

@@ -8,8 +8,8 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import NUMBERS, Array
-from nnconv.converter.passes.framework import attribute, use_count
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
     ints,
     operand,
@@ -17,6 +17,7 @@ from nnconv.converter.passes.matching import (
     rank,
     slice_cuts,
     small_constant,
+    use_count,
 )
 
 MOST_CHANNELS = 65_536

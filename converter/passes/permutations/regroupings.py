@@ -3,9 +3,10 @@
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import attribute
+from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.passes.matching import (
     Sizes,
+    attribute,
     dims,
     operand,
     producer,
@@ -14,7 +15,7 @@ from nnconv.converter.passes.matching import (
     sole_user,
 )
 from nnconv.converter.passes.permutations.regions import MOST_CHANNELS, width
-from nnconv.converter.passes.permutations.selection import RESHAPES, Selection, same_size
+from nnconv.converter.passes.permutations.selection import Selection, same_size
 
 
 def transposed_groups(transpose: ir.Node) -> Selection | None:

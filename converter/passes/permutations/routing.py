@@ -12,8 +12,7 @@ import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.passes.framework import Context, remove_if_unused, replace
-from nnconv.converter.passes.matching import emit_before
+from nnconv.converter.passes.framework import Context, emit_before, remove_if_unused, replace
 from nnconv.converter.passes.permutations import forms
 from nnconv.converter.passes.permutations.folding import fold
 from nnconv.converter.passes.permutations.permutation import Permutation, split

@@ -1,4 +1,4 @@
-"""What a permutation in disguise turns out to be."""
+"""A choice of channels, as the permutation patterns report it."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,6 @@ import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.matching import Sizes
-
-RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
 
 
 class Selection(NamedTuple):

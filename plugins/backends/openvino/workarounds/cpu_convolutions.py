@@ -3,20 +3,12 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-    INT64,
-)
+from nnconv.converter.graph.datatypes import FLOATS, INT64
 from nnconv.converter.passes.fitting import decompositions
-from nnconv.converter.passes.fitting.nodes import again, operands, with_pads
+from nnconv.converter.passes.fitting.movement import with_pads
 from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import (
-    dims,
-    ints,
-    producer,
-    static_shape,
-)
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import attribute, dims, ints, operands, producer, static_shape
 from nnconv.plugins.backends.openvino.workarounds.windows import extents_of
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")

@@ -17,15 +17,15 @@ from nnconv.converter.graph.datatypes import (
 )
 from nnconv.converter.passes.fitting.integers import reduce_by_halving
 from nnconv.converter.passes.fitting.movement import pad_by_gathering
-from nnconv.converter.passes.fitting.nodes import (
-    operands,
-    reduced_axes,
-)
 from nnconv.converter.passes.fitting.profile import INTEGERS, Faults
 from nnconv.converter.passes.fitting.retyping import fits
-from nnconv.converter.passes.framework import Context, attribute, constant_of
+from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
+    operands,
     optional_operand,
+    reduced_axes,
 )
 
 AS_INT32 = (INT32, INT64, UINT64)

@@ -6,23 +6,11 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOAT32,
-    FLOATS,
-    INT64,
-    NUMBERS,
-)
+from nnconv.converter.graph.datatypes import FLOAT32, FLOATS, INT64, NUMBERS
 from nnconv.converter.passes.fitting import decompositions
-from nnconv.converter.passes.fitting.nodes import (
-    again,
-    operands,
-)
 from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import (
-    dims,
-    ints,
-)
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import attribute, dims, ints, operands
 
 _MOST_COMPARISONS = 1 << 22
 _NAMED_AXIS_SIZE = 1 << 14

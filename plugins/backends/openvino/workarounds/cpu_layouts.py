@@ -6,30 +6,24 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
+from nnconv.converter.emit.traits import ELEMENTWISE, RESHAPES
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-    NUMBERS,
-)
-from nnconv.converter.passes.fitting import ranks, recurrent
-from nnconv.converter.passes.fitting.nodes import (
-    again,
-    operands,
-)
-from nnconv.converter.passes.fitting.profile import (
-    PROFILED,
-    Faults,
-)
-from nnconv.converter.passes.fitting.ranks import RESHAPES
-from nnconv.converter.passes.framework import Context, attribute, constant_of, use_count
+from nnconv.converter.graph.datatypes import FLOATS, NUMBERS
+from nnconv.converter.passes.fitting import recurrent
+from nnconv.converter.passes.fitting.profile import PROFILED, Faults
+from nnconv.converter.passes.framework import Context, again
 from nnconv.converter.passes.layout.transposes import moves_no_data, permutation_of
 from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
     dims,
     ints,
     is_constant,
+    operands,
     rank,
     same_shape,
     static_shape,
+    use_count,
 )
 
 _OTHER_RANK = "above rank 6, if a dimension is a name, a kernel for another rank may be used"
@@ -39,7 +33,7 @@ _MOST_AXES_WITH_NAMES = 6
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
-@fault(f"{ranks.ELEMENTWISE} Expand", PROFILED, _OTHER_RANK)
+@fault(" ".join([*sorted(ELEMENTWISE), "Expand"]), PROFILED, _OTHER_RANK)
 def flatten_deep_operands(context: Context, node: ir.Node) -> Value | None:
     """An element-wise operator on many axes, some of them named, as one on a single axis."""
     op, result = context.op, node.outputs[0]

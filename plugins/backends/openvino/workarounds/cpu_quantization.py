@@ -3,22 +3,15 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOAT16,
-    FLOAT32,
-    FLOATS,
-    NIBBLES,
-    UINT8,
-)
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, FLOATS, NIBBLES, UINT8
 from nnconv.converter.passes.fitting import quantization
-from nnconv.converter.passes.fitting.nodes import (
-    operands,
-    refined_quotient,
-)
+from nnconv.converter.passes.fitting.decompositions import refined_quotient
 from nnconv.converter.passes.fitting.profile import INTEGERS, Faults
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.matching import (
+    attribute,
     is_constant,
+    operands,
     optional_operand,
     rank,
     small_constant,

@@ -5,10 +5,9 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.passes.fitting.nodes import operands
 from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import dims, ints, optional_operand
+from nnconv.converter.passes.framework import Context
+from nnconv.converter.passes.matching import attribute, dims, ints, operands, optional_operand
 from nnconv.plugins.backends.openvino.workarounds.windows import REALS
 
 _AXIS_IS_AN_OPERAND = 20

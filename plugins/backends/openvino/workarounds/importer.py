@@ -5,27 +5,18 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import (
-    FLOAT32,
-    FLOATS,
-    INT8,
-    INT64,
-    NUMBERS,
-    UINT8,
-)
+from nnconv.converter.graph.datatypes import FLOAT32, FLOATS, INT8, INT64, NUMBERS, UINT8
 from nnconv.converter.passes import opset_forms
 from nnconv.converter.passes.fitting import movement, recurrent
-from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import (
-    PROFILED,
-    Faults,
-)
+from nnconv.converter.passes.fitting.profile import PROFILED, Faults
 from nnconv.converter.passes.fitting.recurrent_cells import activations_of
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.framework import Context, again
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
     ints,
     is_constant,
+    operands,
     optional_operand,
     rank,
     static_shape,

@@ -7,21 +7,21 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-    INT8,
-    INT32,
-    INT64,
-    UINT8,
-    UINT32,
-    UINT64,
-)
-from nnconv.converter.passes.fitting import ranks
-from nnconv.converter.passes.fitting.nodes import again, operands, with_pads
+from nnconv.converter.emit.traits import ELEMENTWISE
+from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, INT64, UINT8, UINT32, UINT64
+from nnconv.converter.passes.fitting.movement import with_pads
 from nnconv.converter.passes.fitting.profile import BOOL, PROFILED, Faults
 from nnconv.converter.passes.fitting.ranks import lower_rank, rank_of
-from nnconv.converter.passes.framework import Context, attribute, constant_of
-from nnconv.converter.passes.matching import either_way, rank, small_constant, static_shape
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
+    either_way,
+    operands,
+    rank,
+    small_constant,
+    static_shape,
+)
 
 _CAST_DETOURS = {
     (INT32, UINT32): INT64,
@@ -61,7 +61,11 @@ def shift_by_a_vector(context: Context, node: ir.Node) -> list[Value] | None:
     return None
 
 
-@fault(ranks.ELEMENTWISE, PROFILED, "at rank 5, broadcasting can be refused or kill the compiler")
+@fault(
+    " ".join(sorted(ELEMENTWISE)),
+    PROFILED,
+    "at rank 5, broadcasting can be refused or kill the compiler",
+)
 def broadcast_at_rank_four(context: Context, node: ir.Node) -> list[Value] | None:
     shapes = {static_shape(x) for x in operands(node) if rank(x)}
     return lower_rank(context.op, node, 4) if len(shapes) > 1 and rank_of(node) > 4 else None

@@ -3,29 +3,21 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-    INT8,
-    INT32,
-    INT64,
-    NIBBLES,
-    NUMBERS,
-)
+from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, INT64, NIBBLES, NUMBERS
 from nnconv.converter.passes.fitting import decompositions
-from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
-from nnconv.converter.passes.fitting.profile import (
-    INTEGERS,
-    PROFILED,
-    Faults,
-)
-from nnconv.converter.passes.framework import Context, attribute, use_count
+from nnconv.converter.passes.fitting.profile import INTEGERS, PROFILED, Faults
+from nnconv.converter.passes.framework import Context, again
 from nnconv.converter.passes.matching import (
+    attribute,
     either_way,
     is_constant,
+    operands,
     producer,
     rank,
+    reduced_axes,
     small_constant,
     sole_user,
+    use_count,
 )
 
 _LOSES_AXES = "the optimiser loses the extra axes of a single number that it moves or fuses"

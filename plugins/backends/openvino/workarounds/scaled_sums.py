@@ -3,21 +3,11 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-)
-from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import (
-    Faults,
-)
-from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.matching import (
-    is_constant,
-    producer,
-    sole_user,
-)
-
-_SUMS_OF_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+from nnconv.converter.emit.traits import PRODUCTS
+from nnconv.converter.graph.datatypes import FLOATS
+from nnconv.converter.passes.fitting.profile import Faults
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import is_constant, operands, producer, sole_user
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
@@ -30,7 +20,7 @@ def sum_before_scaling(context: Context, node: ir.Node) -> Value | None:
     variables = [x for x in operands(node) if not _is_fixed(x)]
     if context.may_change.rounding or len(variables) != 1 or not _is_scaled(node.outputs[0]):
         return None
-    if producer(variables[0], *_SUMS_OF_PRODUCTS):  # whose own rounding is already as large
+    if producer(variables[0], *PRODUCTS):  # whose own rounding is already as large
         return None
     context.note(
         f"{node.op_type} gains a Max to meet WebNN's accuracy; "

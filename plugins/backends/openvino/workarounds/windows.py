@@ -7,18 +7,14 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-    INT8,
-    NUMBERS,
-    UINT8,
-)
+from nnconv.converter.graph.datatypes import FLOATS, INT8, NUMBERS, UINT8
 from nnconv.converter.passes.fitting import resampling
-from nnconv.converter.passes.fitting.nodes import again, operands
 from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.framework import Context, again
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
+    operands,
     same_shape,
     small_constant,
     static_shape,

@@ -13,8 +13,8 @@ import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOAT32, Array
 from nnconv.converter.passes.convolutions.images import image_channels
-from nnconv.converter.passes.framework import Context, attribute, rewrite
-from nnconv.converter.passes.matching import dims, operand
+from nnconv.converter.passes.framework import Context, rewrite
+from nnconv.converter.passes.matching import attribute, dims, operand
 from nnconv.plugins.backends.ort.forms.blocks import BLOCK, has_explicit_pads
 
 _FIRST_OPSET = 19

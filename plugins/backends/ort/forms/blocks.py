@@ -10,8 +10,7 @@ import onnx_ir as ir
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32, Array
 from nnconv.converter.passes.convolutions.images import filter_shape, image_channels
-from nnconv.converter.passes.framework import attribute
-from nnconv.converter.passes.matching import ints, operand, static_shape
+from nnconv.converter.passes.matching import attribute, ints, operand, static_shape
 
 BLOCK = 16
 ALIGNMENT = 4

@@ -13,17 +13,10 @@ import onnx_ir as ir
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.convolutions.images import filter_shape
-from nnconv.converter.passes.framework import Context, attribute, replace
+from nnconv.converter.passes.framework import Context, emit_before, replace, walk
 from nnconv.converter.passes.layout.axes import CHANNELS_FIRST
 from nnconv.converter.passes.layout.transposes import permutation_of
-from nnconv.converter.passes.matching import (
-    dims,
-    emit_before,
-    nodes_of,
-    operand,
-    producer,
-    static_shape,
-)
+from nnconv.converter.passes.matching import attribute, dims, operand, producer, static_shape
 from nnconv.plugins.backends.ort.forms.blocks import ALIGNMENT, has_explicit_pads
 
 # Below this, the transpose costs no more than the Reshape that replaces it.
@@ -32,7 +25,7 @@ _FEWEST_PIXELS = 4096
 
 def read_interleaved_input(context: Context) -> int:
     op, changes = context.op, 0
-    for transpose in nodes_of(op.graph, "Transpose"):
+    for transpose in walk(op, "Transpose"):
         x, image = operand(transpose, 0), transpose.outputs[0]
         if permutation_of(transpose) != CHANNELS_FIRST or image.is_graph_output():
             continue

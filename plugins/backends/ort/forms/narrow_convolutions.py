@@ -18,8 +18,8 @@ import onnx_ir as ir
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.convolutions.images import filter_shape
-from nnconv.converter.passes.framework import Context, attribute, rewrite
-from nnconv.converter.passes.matching import dims, operand, optional_operand
+from nnconv.converter.passes.framework import Context, rewrite
+from nnconv.converter.passes.matching import attribute, dims, operand, optional_operand
 from nnconv.plugins.backends.ort.forms.blocks import (
     BLOCK,
     has_explicit_pads,

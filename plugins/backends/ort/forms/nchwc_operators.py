@@ -19,18 +19,17 @@ import onnx_ir as ir
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.convolutions.affine import OPERATORS, per_channel, run_from
 from nnconv.converter.passes.convolutions.images import image_channels, repeat_pixels
-from nnconv.converter.passes.framework import Context, attribute, replace
+from nnconv.converter.passes.framework import Context, replace, set_operand, walk
 from nnconv.converter.passes.matching import (
     SMALL,
+    attribute,
     dims,
     either_way,
-    emit_before,
     is_constant,
     operand,
     optional_operand,
     producer,
     same_shape,
-    set_operand,
     sole_user,
     static_shape,
 )
@@ -53,12 +52,9 @@ _BLOCKED_ONLY_WHEN_FUSED = ("Clip", "LeakyRelu")
 def stay_blocked(context: Context) -> int:
     blocked: Blocked = set()
     changes = 0
-    for node in list(context.graph):
-        if node.graph is None or node.domain:
-            continue
+    for node in walk(context.op):
         if node.op_type not in ("Conv", "PRelu", *POOLS) and blocked.isdisjoint(node.inputs):
             continue
-        emit_before(context.op, node)
         image = operand(node, 0) if node.op_type == "ReduceMean" else node.outputs[0]
         rules = _RULES.get(node.op_type, ()) if is_aligned(image) else ()
         changes += any(rule(context, node, blocked) for rule in rules)

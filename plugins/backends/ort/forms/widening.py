@@ -14,21 +14,19 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import BROADCASTING, UNARY
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.convolutions.affine import per_channel
 from nnconv.converter.passes.convolutions.images import filter_shape, image_channels
 from nnconv.converter.passes.convolutions.padding import zero_padding
-from nnconv.converter.passes.framework import Context, attribute, replace
-from nnconv.converter.passes.layout.axes import BROADCASTING, UNARY
+from nnconv.converter.passes.framework import Context, emit_before, replace, set_operand, walk
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
-    emit_before,
     is_constant,
-    nodes_of,
     operand,
     optional_operand,
-    set_operand,
     small_constant,
     static_shape,
 )
@@ -59,7 +57,7 @@ class Region:
 def widen_channels(context: Context) -> int:
     seen: set[ir.Value] = set()
     changes = 0
-    for conv in nodes_of(context.graph, "Conv"):
+    for conv in walk(context.op, "Conv"):
         seed = conv.outputs[0]
         if seed in seen or not _can_widen(seed):
             continue

@@ -3,15 +3,10 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-)
-from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import (
-    Faults,
-)
-from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.matching import operand, producer, sole_user
+from nnconv.converter.graph.datatypes import FLOATS
+from nnconv.converter.passes.fitting.profile import Faults
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import operand, operands, producer, sole_user
 from nnconv.plugins.backends.ort.workarounds.barriers import barrier
 
 fault = Faults(seen_in="ONNX Runtime 1.32")

@@ -3,25 +3,18 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOAT16,
-    FLOAT32,
-    FLOATS,
-    NIBBLES,
-    NUMBERS,
-)
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, FLOATS, NIBBLES, NUMBERS
 from nnconv.converter.graph.desc import Desc
 from nnconv.converter.passes.fitting import decompositions
 from nnconv.converter.passes.fitting.integers import reduce_by_halving
-from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
-from nnconv.converter.passes.fitting.profile import (
-    INTEGERS,
-    Faults,
-)
-from nnconv.converter.passes.framework import Context, Pass, attribute, rewrite
+from nnconv.converter.passes.fitting.profile import INTEGERS, Faults
+from nnconv.converter.passes.framework import Context, Pass, again, rewrite
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
+    operands,
     optional_operand,
+    reduced_axes,
     slice_cuts,
 )
 

@@ -9,12 +9,14 @@ finite value is that low once it is halved. Most pools follow a Relu, and are le
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import (
-    FLOAT32,
+from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.passes.framework import Context, Pass, again, rewrite
+from nnconv.converter.passes.matching import (
+    data_type_of,
+    operands,
+    optional_operand,
+    small_constant,
 )
-from nnconv.converter.passes.fitting.nodes import again, data_type_of, operands
-from nnconv.converter.passes.framework import Context, Pass, rewrite
-from nnconv.converter.passes.matching import optional_operand, small_constant
 
 _BELOW_EVERY_HALF = -2e38
 _BOUNDED_BELOW = frozenset({"Abs", "Exp", "HardSigmoid", "Relu", "Sigmoid", "Softmax", "Tanh"})

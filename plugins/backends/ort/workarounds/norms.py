@@ -8,16 +8,15 @@ https://github.com/microsoft/onnxruntime/pull/31144 (keepdims).
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import (
-    Faults,
-)
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.fitting.profile import Faults
+from nnconv.converter.passes.framework import Context, again
 from nnconv.converter.passes.matching import (
     Sizes,
+    attribute,
     dims,
     either_way,
     operand,
+    operands,
     producer,
     rank,
     small_constant,

@@ -3,19 +3,10 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    NUMBERS,
-)
-from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import (
-    Faults,
-)
-from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.matching import (
-    producer,
-    rank,
-    small_constant,
-)
+from nnconv.converter.graph.datatypes import NUMBERS
+from nnconv.converter.passes.fitting.profile import Faults
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import operands, producer, rank, small_constant
 from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, barrier
 
 fault = Faults(seen_in="ONNX Runtime 1.32")

@@ -6,24 +6,18 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-    INT8,
-    INT32,
-    UINT8,
-    Array,
-)
+from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, UINT8, Array
 from nnconv.converter.passes.fitting import quantization
-from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import (
-    Faults,
-)
-from nnconv.converter.passes.framework import Context, Pass, attribute, constant_of, rewrite
+from nnconv.converter.passes.fitting.profile import Faults
+from nnconv.converter.passes.framework import Context, Pass, again, rewrite
 from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
     dims,
     either_way,
     is_constant,
     operand,
+    operands,
     optional_operand,
     producer,
     rank,

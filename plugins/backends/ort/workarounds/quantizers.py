@@ -3,21 +3,14 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-    INT8,
-    INT32,
-    NIBBLES,
-)
+from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, NIBBLES
 from nnconv.converter.passes.fitting import quantization
-from nnconv.converter.passes.fitting.nodes import operands
-from nnconv.converter.passes.fitting.profile import (
-    INTEGERS,
-    Faults,
-)
-from nnconv.converter.passes.framework import Context, attribute
+from nnconv.converter.passes.fitting.profile import INTEGERS, Faults
+from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.matching import (
+    attribute,
     is_constant,
+    operands,
     optional_operand,
     producer,
 )

@@ -12,28 +12,23 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import (
-    INT8,
-    INT32,
-    UINT8,
-    Array,
-)
+from nnconv.converter.graph.datatypes import INT8, INT32, UINT8, Array
 from nnconv.converter.passes.constants import derive
 from nnconv.converter.passes.framework import (
     Context,
     Pass,
-    attribute,
-    constant_of,
+    emit_before,
     remove_unused_constants,
+    set_operand,
 )
 from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
     dims,
-    emit_before,
     is_constant,
     operand,
     optional_operand,
     producer,
-    set_operand,
     static_shape,
 )
 from nnconv.plugins.backends.ort.workarounds.quantized import dequantizer_of

@@ -7,16 +7,17 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import (
-    FLOAT16,
-    FLOATS,
+from nnconv.converter.graph.datatypes import FLOAT16, FLOATS
+from nnconv.converter.passes.fitting.profile import Faults
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import (
+    attribute,
+    dims,
+    operands,
+    optional_operand,
+    rank,
+    small_constant,
 )
-from nnconv.converter.passes.fitting.nodes import again, operands
-from nnconv.converter.passes.fitting.profile import (
-    Faults,
-)
-from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import dims, optional_operand, rank, small_constant
 from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES
 
 _STOP_TRANSPOSES = frozenset(

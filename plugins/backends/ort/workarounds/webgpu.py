@@ -19,15 +19,18 @@ from nnconv.converter.passes.fitting.decompositions import (
     instance_normalization,
     pad_after_convolving,
 )
-from nnconv.converter.passes.fitting.nodes import again, operands, reduced_axes
-from nnconv.converter.passes.fitting.profile import (
-    INTEGERS,
-    Faults,
-)
+from nnconv.converter.passes.fitting.profile import INTEGERS, Faults
 from nnconv.converter.passes.fitting.quantization import dequantize, is_moved
 from nnconv.converter.passes.fitting.retyping import converted, fits
-from nnconv.converter.passes.framework import Context, attribute
-from nnconv.converter.passes.matching import dims, optional_operand, rank
+from nnconv.converter.passes.framework import Context, again
+from nnconv.converter.passes.matching import (
+    attribute,
+    dims,
+    operands,
+    optional_operand,
+    rank,
+    reduced_axes,
+)
 
 WORDS = (*FLOATS, INT32, UINT32)
 
