@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx_ir as ir
 
@@ -15,6 +15,9 @@ from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.operator import Operator
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.settings import Settings
+
+if TYPE_CHECKING:
+    from nnconv.converter.frontends.formats import Formats
 
 type Model = Graph | ir.Model
 """What a frontend builds: a graph of WebNN operators or, from an ONNX source, that model."""
@@ -33,6 +36,8 @@ class Example:
     inputs: Mapping[str, Array] = field(default_factory=dict)
     expected: Mapping[str, Array] = field(default_factory=dict)
     tolerance: Tolerance | None = None
+    accelerator_tolerance: Tolerance | None = None
+    """Takes the place of `tolerance` on a GPU or NPU."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,9 @@ class Extensions:
     """What plugins, built in or not, teach the converter."""
 
     operators: Mapping[str, Operator]
-    tfjs_operators: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    tfjs_layers: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    formats: Formats
+    tfjs_operators: Mapping[str, Callable[..., Any]]
+    tfjs_layers: Mapping[str, Callable[..., Any]]
 
 
 @dataclass

@@ -4,7 +4,10 @@ from onnx_ir import DataType, Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.lowering import lower_nodes
-from nnconv.converter.errors import InputError, require
+from nnconv.converter.errors import InputError, located, require
+from nnconv.converter.frontends.document import Document
+from nnconv.converter.frontends.formats import Format, UnknownFormatError
+from nnconv.converter.graph.builder import Builder
 from nnconv.converter.graph.datatypes import (
     FLOAT16,
     FLOAT32,
@@ -42,12 +45,13 @@ from nnconv.converter.graph.dims import (
     shapes_differ,
 )
 from nnconv.converter.graph.extraction import pin
-from nnconv.converter.graph.graph import Graph
+from nnconv.converter.graph.graph import Graph, Operand
 from nnconv.converter.graph.operator import Operator, Options, Unsigned
 from nnconv.converter.graph.reference import evaluate as evaluate_graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.limits import MAX_RANK
 from nnconv.converter.passes.matching import constant_of
+from nnconv.converter.source import Example, Reading, Source
 
 __all__ = [
     "FLOAT16",
@@ -67,20 +71,28 @@ __all__ = [
     "UINT32",
     "UINT64",
     "Array",
+    "Builder",
     "DataType",
     "Desc",
     "Dim",
     "Dims",
+    "Document",
     "Emitter",
+    "Example",
+    "Format",
     "Graph",
     "InputError",
+    "Operand",
     "Operator",
     "Options",
+    "Reading",
     "Shape",
+    "Source",
     "Symbol",
     "Tolerance",
     "TypeName",
     "Types",
+    "UnknownFormatError",
     "Unsigned",
     "Value",
     "broadcast",
@@ -90,6 +102,7 @@ __all__ = [
     "differ",
     "evaluate_graph",
     "known",
+    "located",
     "lower_nodes",
     "pin",
     "product",

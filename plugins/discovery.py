@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any, get_args
 
 from nnconv.converter.errors import PluginError, PluginWarning, quoted
+from nnconv.converter.frontends.formats import Format
 from nnconv.converter.graph.operator import Operator
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.source import Extensions
@@ -29,6 +30,7 @@ BUILT_IN = "built in"
 _BUILT_IN_MODULES = (
     "nnconv.plugins.operators.*",
     "nnconv.plugins.backends.*",
+    "nnconv.plugins.formats",
     "nnconv.converter.passes.schedule",
     "nnconv.validators.reports",
 )
@@ -45,6 +47,7 @@ class Plugins:
 
     operators: dict[str, Operator] = field(default_factory=dict)
     backends: dict[str, Backend] = field(default_factory=dict)
+    formats: dict[str, Format] = field(default_factory=dict)
     passes: list[Pass] = field(default_factory=list)
     reports: dict[str, ReportFormat] = field(default_factory=dict)
     tfjs_operators: dict[str, Callable[..., Any]] = field(default_factory=dict)
@@ -54,7 +57,7 @@ class Plugins:
 
     @property
     def extensions(self) -> Extensions:
-        return Extensions(self.operators, self.tfjs_operators, self.tfjs_layers)
+        return Extensions(self.operators, self.formats, self.tfjs_operators, self.tfjs_layers)
 
     def add(self, provider: str, module: ModuleType) -> None:
         """Take all that a module defines, or, if any of it is wrong, nothing."""

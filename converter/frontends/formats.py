@@ -1,13 +1,12 @@
-"""Recognises a file's format, and hands the file to the frontend for it."""
+"""What a format is, and how a file finds the one that reads it."""
 
 import re
-from collections.abc import Callable, Iterator
-from importlib import import_module
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
-from nnconv.converter.errors import InputError, located
+from nnconv.converter.errors import InputError, PluginError, blamed_on, located, quoted
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.source import Reading, Source
 
@@ -15,101 +14,57 @@ _JSON_SUFFIXES = (".json", ".jsonc", ".json5")
 MODEL_NAMES = ("model.json", "model.onnx")
 _FIXTURE_KEY = re.compile(rb'"(graph|inputs|operators?|modelTopology|channelShuffle)"\s*:')
 
+type Formats = Mapping[str, Format]
+"""By name, in the order of loading. Where two claim a file, the later reads it."""
+
 
 class UnknownFormatError(InputError):
-    """The file is readable, but it is not a graph in any format."""
+    """The file is readable, but it is not a graph. A search of a folder passes over it."""
 
 
-class Format(NamedTuple):
-    description: str
-    module: str
-    """The frontend, imported when first needed. It has `read(document, reading)`."""
-    suffixes: tuple[str, ...] = ()
+@dataclass(frozen=True)
+class Format:
+    """A kind of source file, known by its name's ending or by the JSON in it."""
+
+    name: str
+    read: Callable[[Document, Reading], Sequence[Source]]
+    _: KW_ONLY
+    suffixes: Sequence[str] = ()
     recognises: Callable[[dict[str, Any]], bool] | None = None
-    """For a JSON format, whether an object is in it. A damaged one should still be recognised."""
+    """Whether a JSON object is in this format. A damaged one should still be recognised."""
+    read_tests: Callable[[Document, Reading], Sequence[Any]] | None = None
+    """The validator's cases, for a format whose files hold tests that are more than graphs."""
+    replaces: bool = False
 
-    def frontend(self) -> ModuleType:
-        return import_module(f"{__package__}.{self.module}")
-
-
-def _has(*keys: str) -> Callable[[dict[str, Any]], bool]:
-    return lambda item: any(key in item for key in keys)
-
-
-def _is_ort_web(item: dict[str, Any]) -> bool:
-    cases = _objects(item.get("cases"))
-    return {"operator", "cases"} <= item.keys() or any(
-        "dims" in tensor for case in cases for tensor in _objects(case.get("inputs"))
-    )
+    def __post_init__(self) -> None:
+        own = all(x[:1] == "." and x.lower() not in _JSON_SUFFIXES for x in self.suffixes)
+        if isinstance(self.suffixes, str) or not own or not (self.suffixes or self.recognises):
+            hint = 'give it endings of its own, as in suffixes=[".net"], or for JSON, recognises='
+            raise PluginError(f"the format {quoted(self.name)} cannot tell its files", hint)
 
 
-def _is_webnn_graph(item: dict[str, Any]) -> bool:
-    return item.get("format") == "webnn-graph-json" or {"consts", "nodes"} <= item.keys()
-
-
-def _is_flat_fixture(item: dict[str, Any]) -> bool:
-    cases = [item, *_objects(item.get("tests"))]
-    steps = (step for case in cases for step in _objects(case.get("operators")))
-    return any(isinstance(step.get("arguments"), dict) for step in steps)
-
-
-def _is_webnn_json(item: dict[str, Any]) -> bool:
-    # Other tools' files have a "graph" or "tests" too, so those words alone prove nothing.
-    cases = [item, *_objects(item.get("tests"))]
-    return item.get("format") == "nnconv-graph" or any(
-        "expectedOutputs" in graph or len({"inputs", "operators", "graph"} & {*case, *graph}) > 1
-        for case in cases
-        for graph in _objects(case.get("graph", case))
-    )
-
-
-JAVASCRIPT = Format("WebNN JavaScript", "javascript", (".js", ".mjs"))
-ORT_WEB = Format("ONNX Runtime Web fixture", "ort_web", recognises=_is_ort_web)
-FORMATS = (
-    JAVASCRIPT,
-    Format("webnn-graph text", "webnn_graph.text", (".webnn",)),
-    Format("ONNX", "onnx_model", (".onnx",)),
-    Format("TensorFlow.js", "tfjs", recognises=_has("modelTopology")),
-    Format("channel shuffle", "channel_shuffle", recognises=_has("channelShuffle", "TestCases")),
-    Format("webnn-graph JSON", "webnn_graph.model", recognises=_is_webnn_graph),
-    ORT_WEB,
-    Format("rustnn fixture", "rustnn", recognises=_is_flat_fixture),
-    Format("WebNN JSON", "webnn_json", recognises=_is_webnn_json),
-)
-
-
-def read_sources(path: Path, reading: Reading) -> list[Source]:
+def read_sources(path: Path, reading: Reading) -> Sequence[Source]:
     """The graphs in a file, or in the `model.json` or `model.onnx` of a folder."""
-    document = open_document(path)
-    reading.files[document.path] = None
+    document, known = open_source(path, reading)
     with located(document.path):
-        sources: list[Source] = format_of(document).frontend().read(document, reading)
-    return sources
+        return known.read(document, reading)
 
 
-def open_document(path: Path) -> Document:
-    """The file itself, or the model in a folder."""
-    return Document(_model_in(path) if path.is_dir() else path)
+def open_source(path: Path, reading: Reading) -> tuple[Document, Format]:
+    """The file itself, or the model in a folder, and its format."""
+    formats = reading.extensions.formats
+    document = Document(_model_in(path, formats) if path.is_dir() else path)
+    with located(document.path):
+        known = _format_of(document, formats)
+    reading.files[document.path] = None
+    return document, known
 
 
-def format_of(document: Document) -> Format:
-    """A file's format. JSON that does not parse is an error, since it may be a fixture."""
-    suffix = document.path.suffix.lower()
-    for known in FORMATS:
-        if suffix in known.suffixes:
-            return known
-    items = list(_objects(_content(document)))
-    for known in FORMATS:
-        if known.recognises and any(map(known.recognises, items)):
-            return known
-    raise unknown_format("this is not a graph or a fixture")
-
-
-def is_graph_file(path: Path) -> bool:
+def is_graph_file(path: Path, formats: Formats) -> bool:
     """Whether a file is in one of the formats, or looks like a damaged one."""
     document = Document(path)
     try:
-        format_of(document)
+        _format_of(document, formats)
     except UnknownFormatError:
         return False
     except InputError:
@@ -117,11 +72,23 @@ def is_graph_file(path: Path) -> bool:
     return True
 
 
-def unknown_format(cause: str) -> UnknownFormatError:
-    names = (
-        known.description + "".join(f" ({s})" for s in known.suffixes[:1]) for known in FORMATS
-    )
+def unknown_format(cause: str, formats: Formats) -> UnknownFormatError:
+    names = (x.name + "".join(f" ({s})" for s in x.suffixes[:1]) for x in formats.values())
     return UnknownFormatError(cause, f"expected one of: {', '.join(sorted(names, key=str.lower))}")
+
+
+def _format_of(document: Document, formats: Formats) -> Format:
+    """JSON that does not parse is an error, since it may be a fixture."""
+    latest_first = [*formats.values()][::-1]
+    for known in latest_first:
+        if document.path.name.lower().endswith(tuple(map(str.lower, known.suffixes))):
+            return known
+    items = list(objects_in(_content(document)))
+    for known in latest_first:
+        with blamed_on(f"format {quoted(known.name)}", "recogniser"):
+            if known.recognises and any(map(known.recognises, items)):
+                return known
+    raise unknown_format("this is not a graph or a fixture", formats)
 
 
 def _content(document: Document) -> object:
@@ -148,13 +115,13 @@ def _start(path: Path) -> bytes:
         raise InputError(f"cannot read it: {error.strerror}") from None
 
 
-def _objects(value: object) -> Iterator[dict[str, Any]]:
+def objects_in(value: object) -> Iterator[dict[str, Any]]:
     """The value if it is an object, or the objects in it if it is a list."""
     return (x for x in (value if isinstance(value, list) else [value]) if isinstance(x, dict))
 
 
-def _model_in(folder: Path) -> Path:
+def _model_in(folder: Path, formats: Formats) -> Path:
     for name in MODEL_NAMES:
         if (folder / name).is_file():
             return folder / name
-    raise unknown_format(f"this folder has no {' or '.join(MODEL_NAMES)}").at(folder)
+    raise unknown_format(f"this folder has no {' or '.join(MODEL_NAMES)}", formats).at(folder)

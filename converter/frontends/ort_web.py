@@ -152,7 +152,8 @@ def _attribute(given: _Attribute) -> ir.Attr:
 
 def _example(given: object) -> Example:
     case = checked(given, _Case)
-    return Example(_arrays("input", case.inputs), _arrays("output", case.outputs), TOLERANCE)
+    inputs, expected = _arrays("input", case.inputs), _arrays("output", case.outputs)
+    return Example(inputs, expected, TOLERANCE, ACCELERATOR_TOLERANCE)
 
 
 def _arrays(kind: str, tensors: Sequence[_Tensor]) -> dict[str, Array]:

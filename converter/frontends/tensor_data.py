@@ -1,35 +1,14 @@
 """Tensor values as JSON spells them."""
 
 import math
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.errors import InputError, quoted
-from nnconv.converter.graph.datatypes import Array, type_name
+from nnconv.converter.errors import InputError
+from nnconv.converter.graph.datatypes import Array, parse_number, type_name
 from nnconv.converter.graph.dims import shape_text
-
-_INTEGER = re.compile(r"[-+]?\d{1,40}n?")
-_DECIMAL = re.compile(r"[-+.\deE]+")
-_NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "+Infinity": math.inf, "-Infinity": -math.inf}
-
-
-def parse_number(item: object) -> int | float:
-    """A number, or one of the strings that stand for numbers that JSON cannot hold."""
-    if isinstance(item, int | float):
-        return item
-    if item is None:
-        hint = 'JSON.stringify writes NaN and infinities as null: write "NaN" or "Infinity"'
-        raise InputError("null stands where a number belongs", hint)
-    if isinstance(item, str) and item in _NOT_FINITE:
-        return _NOT_FINITE[item]
-    if isinstance(item, str) and _INTEGER.fullmatch(item):
-        return int(item.removesuffix("n"))
-    is_quoted = isinstance(item, str) and _DECIMAL.fullmatch(item)
-    way_out = "remove the quotes" if is_quoted else None
-    raise InputError(f"{quoted(str(item)[:40])} is not a number", way_out)
 
 
 def parse_tensor(data: object, dtype: ir.DataType, shape: Sequence[int]) -> Array:

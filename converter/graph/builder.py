@@ -1,4 +1,4 @@
-"""What tfjs operators and layers are converted with."""
+"""Builds a graph from a model whose operators are not WebNN's, for frontends and plugins."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,10 +11,10 @@ import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, NnconvError
 from nnconv.converter.graph.call import call
-from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8, Array, type_name
+from nnconv.converter.graph.datatypes import FLOAT32, INT32, UINT8, Array, data_type, type_name
 from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.dims import Dim, Factor, Quotient, Symbol, known, names_in, product
-from nnconv.converter.graph.graph import Graph, Node, Operand
+from nnconv.converter.graph.graph import Contract, Graph, Node, Operand
 from nnconv.converter.graph.operator import Operator
 from nnconv.converter.graph.reference import evaluate_node
 from nnconv.converter.graph.sizes import Sizes
@@ -23,7 +23,7 @@ from nnconv.converter.limits import MAX_OPERATORS
 _LARGEST_FOLDED = 1 << 14
 """Larger constant results are left to the passes, which know what is worth storing."""
 _NEVER_FOLDED = {"loop", "branch"}
-_TYPES = {"f": FLOAT32, "i": INT32, "u": INT32, "b": UINT8}
+_TYPE_OF_KIND = {"f": FLOAT32, "i": INT32, "u": INT32, "b": UINT8}
 
 
 class Builder:
@@ -32,8 +32,8 @@ class Builder:
     Numbers and arrays may stand for operands. Operators on constants are computed at once.
     """
 
-    def __init__(self, operators: Mapping[str, Operator]) -> None:
-        self.graph = Graph(operators, "tfjs")
+    def __init__(self, operators: Mapping[str, Operator], contract: Contract = "webnn") -> None:
+        self.graph = Graph(operators, contract)
         self.sizes = Sizes()
         self.label = ""
         """The node or layer that new operators come from."""
@@ -57,7 +57,10 @@ class Builder:
         self.spend()
         types = [x.dtype for x in arguments if isinstance(x, Operand) and x.dtype != UINT8]
         given = {key: value for key, value in options.items() if value is not None}
-        as_operand = partial(self.constant, dtype=types[0] if types else None)
+
+        def as_operand(x: Any) -> Operand:
+            return self.constant(x, types[0] if types and not isinstance(x, np.ndarray) else None)
+
         try:
             results = call(
                 self.graph, name, [*arguments, given | {"label": self.label}], as_operand
@@ -80,14 +83,19 @@ class Builder:
             raise InputError(f"the model is past the limit of {MAX_OPERATORS:,} operators")
 
     def constant(self, data: Any, dtype: ir.DataType | None = None) -> Operand:
-        """Data as a constant of `dtype`, or else of the tfjs type that is nearest to its own."""
+        """Data as a constant of `dtype`, or else of its own type, with float32 for float64."""
         if isinstance(data, Operand):
             return data
-        if dtype is None or isinstance(data, np.ndarray):
+        is_array = isinstance(data, np.ndarray)
+        if self.graph.contract == "tfjs" and is_array and dtype != UINT8:
+            dtype = _TYPE_OF_KIND[data.dtype.kind]  # the only types that such a model has
+        elif dtype is None:
             data = np.asarray(data)
-            dtype = dtype if dtype == UINT8 else _TYPES[data.dtype.kind]
-        if dtype == INT32 and isinstance(data, float) and not data.is_integer():
-            raise InputError(f"{data} meets an int32 tensor", "cast the tensor to float32 first")
+            is_typed = is_array and data.dtype not in (np.float64, np.bool)
+            dtype = data_type(data.dtype.name) if is_typed else _TYPE_OF_KIND[data.dtype.kind]
+        if dtype.is_integer() and isinstance(data, float) and not data.is_integer():
+            cause = f"{data} meets an integer tensor"
+            raise InputError(cause, "cast the tensor to float32 first")
         with np.errstate(over="ignore"):
             array = np.asarray(data, dtype.numpy())
         # Not through the graph, which refuses the empty tensors that TensorFlow uses as lists.

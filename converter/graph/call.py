@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnconv.converter.errors import InputError, NnconvError
-from nnconv.converter.frontends.tensor_data import parse_number
+from nnconv.converter.graph.datatypes import parse_number
 from nnconv.converter.graph.graph import Graph, Operand, operator_place
 from nnconv.converter.graph.operator import Operator
 

@@ -1,5 +1,7 @@
 """WebNN's data types, as members of ONNX's enumeration."""
 
+import math
+import re
 from typing import Any, Literal
 
 import numpy.typing as npt
@@ -23,6 +25,10 @@ NUMBERS: Types = (*SIGNED, UINT64, UINT32, UINT8)
 NIBBLES: Types = (INT4, UINT4)
 INDICES: Types = (INT32, UINT32, INT64)
 
+_INTEGER = re.compile(r"[-+]?\d{1,40}n?")
+_DECIMAL = re.compile(r"[-+.\deE]+")
+_NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "+Infinity": math.inf, "-Infinity": -math.inf}
+
 
 def type_name(dtype: DataType) -> str:
     """WebNN's name for a type, which is also NumPy's."""
@@ -37,3 +43,19 @@ def data_type(name: str) -> DataType:
     if name not in _BY_NAME:
         raise InputError(f"unknown data type {quoted(name)}", f"use {', '.join(_BY_NAME)}")
     return _BY_NAME[name]
+
+
+def parse_number(item: object) -> int | float:
+    """A number, or one of the strings that stand for numbers that JSON cannot hold."""
+    if isinstance(item, int | float):
+        return item
+    if item is None:
+        hint = 'JSON.stringify writes NaN and infinities as null: write "NaN" or "Infinity"'
+        raise InputError("null stands where a number belongs", hint)
+    if isinstance(item, str) and item in _NOT_FINITE:
+        return _NOT_FINITE[item]
+    if isinstance(item, str) and _INTEGER.fullmatch(item):
+        return int(item.removesuffix("n"))
+    is_quoted = isinstance(item, str) and _DECIMAL.fullmatch(item)
+    way_out = "remove the quotes" if is_quoted else None
+    raise InputError(f"{quoted(str(item)[:40])} is not a number", way_out)

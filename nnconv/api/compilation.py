@@ -133,7 +133,7 @@ class _Job:
             files = compiler.compile(model, self.folder / self.output.name)
             finals = [self.output.with_name(file.name) for file in files]
             refuse_overwriting(finals, reading.files)
-            refuse_replacing_with_artefact(finals)
+            refuse_replacing_with_artefact(finals, plugins.formats)
             result = None
             if hardware and self.check:
                 session = hardware.load_compiled(files[0], model)

@@ -88,7 +88,7 @@ def convert(
         refuse_overwriting(outputs, read)
         refuse_repeats(outputs)
         if depfile:
-            refuse_replacing_with_text([Path(depfile)])
+            refuse_replacing_with_text([Path(depfile)], run.reading.extensions.formats)
             staging.write(Path(depfile), depfile_text(models, read))
     return written
 

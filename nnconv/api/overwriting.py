@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nnconv.converter.errors import InputError
 from nnconv.converter.files import is_stdout, naming, reported_as_unwritable
-from nnconv.converter.frontends.formats import is_graph_file
+from nnconv.converter.frontends.formats import Formats, is_graph_file
 
 _DATA_NAME = re.compile(
     r".*\.(np[yz]|pb|safetensors|weights|py)|(data|(.*\.)?manifest)\.json", re.I
@@ -17,18 +17,18 @@ _HEAD_BYTES = 4096
 _HINT = "write to another path, or remove the file first"
 
 
-def refuse_replacing_with_text(outputs: Iterable[Path]) -> None:
+def refuse_replacing_with_text(outputs: Iterable[Path], formats: Formats) -> None:
     """For a report or a depfile. Raw weights may have any name, so nothing binary is replaced."""
     for path in outputs:
         head = _head(path)
-        if what := _source_kind(path, head) or ("data" if _is_binary(head) else None):
+        if what := _source_kind(path, head, formats) or ("data" if _is_binary(head) else None):
             raise InputError(f"it holds {what}, which would be lost", _HINT).at(path)
 
 
-def refuse_replacing_with_artefact(files: list[Path]) -> None:
+def refuse_replacing_with_artefact(files: list[Path], formats: Formats) -> None:
     """For what `compile` writes, which may replace an earlier ONNX model and its weights."""
     for path in files:
-        if path.suffix.lower() != ".onnx" and (what := _source_kind(path, _head(path))):
+        if path.suffix.lower() != ".onnx" and (what := _source_kind(path, _head(path), formats)):
             raise InputError(f"it holds {what}, which would be lost", _HINT).at(path)
         if path.suffix.lower() in (".bin", ".data") and path.exists():
             for user in sorted({*naming(path.name, path.parent)} - {*files}):
@@ -44,12 +44,12 @@ def _head(path: Path) -> bytes:
             return file.read(_HEAD_BYTES)
 
 
-def _source_kind(path: Path, head: bytes) -> str | None:
+def _source_kind(path: Path, head: bytes, formats: Formats) -> str | None:
     if not head:
         return None
     if own := _OWN_FORMAT.search(head):
         return {b"baseline": "a baseline", b"tuning": "tuning choices"}.get(own[1])
-    if is_graph_file(path):
+    if is_graph_file(path, formats):
         return "a model or a fixture"
     return "data or code" if _DATA_NAME.fullmatch(path.name) else None
 

@@ -11,6 +11,7 @@ import pytest
 from nnconv.api.overwriting import refuse_replacing_with_text
 from nnconv.converter.errors import NnconvError, printable
 from nnconv.converter.settings import Settings
+from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.baseline.file import Baseline
 from nnconv.validators.cases.search import Fixture
 from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
@@ -27,9 +28,11 @@ class FixtureCollection:
     def __init__(self, config: pytest.Config) -> None:
         self._given = given = config.option
         try:
+            options = _run_options(given)
             if junit := getattr(given, "xmlpath", None):
-                refuse_replacing_with_text([Path(junit)])
-            self.pool = WorkerPool(_run_options(given), 1)
+                formats = load_plugins(options.settings.plugins).formats
+                refuse_replacing_with_text([Path(junit)], formats)
+            self.pool = WorkerPool(options, 1)
             self.baseline = Baseline(Path(given.nnconv_baseline)) if given.nnconv_baseline else None
         except NnconvError as error:
             raise pytest.UsageError(str(error)) from None

@@ -19,6 +19,7 @@ from nnconv.converter.files import (
 )
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import unused_shape
+from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.baseline.gate import Gate
 from nnconv.validators.cases.search import Fixture, bundled_fixtures, find_fixtures
 from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
@@ -102,7 +103,8 @@ def validate(
     refuse_overwriting(
         outputs.values(), [*(x.path for x in fixtures if x.named), *map(Path, settings.plugins)]
     )
-    refuse_replacing_with_text(outputs.values())
+    if outputs:
+        refuse_replacing_with_text(outputs.values(), load_plugins(settings.plugins).formats)
 
     report = Report(nnconv=__version__, jobs=jobs, threads=options.threads)
     with WorkerPool(options, jobs, verbose=verbose) as pool:

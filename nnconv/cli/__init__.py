@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from typing import Annotated
 
@@ -13,6 +15,7 @@ import typer
 
 from nnconv import NnconvError, __version__
 from nnconv.cli.common import diagnostic, print_error
+from nnconv.deferral import import_onnxscript
 
 # Each is a module here with a `command` function, which imports the heavy parts when it runs.
 COMMANDS = (
@@ -57,8 +60,17 @@ def build_app() -> typer.Typer:
     )
     for name in COMMANDS:
         module = f"{__name__}.{name.replace('-', '_')}"
-        app.command(name)(import_module(module).command)
+        app.command(name)(_starting_quickly(import_module(module).command))
     return app
+
+
+def _starting_quickly(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**arguments: object) -> None:
+        import_onnxscript()
+        command(**arguments)
+
+    return run
 
 
 def main() -> None:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from nnconv.converter.graph.graph import Graph
-from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example, Model, Source
 from nnconv.validators.models.kinds import source_model
 from nnconv.validators.models.oracle import Run
@@ -22,8 +21,6 @@ class DataCase:
     build: Callable[[], Model]
     """Returns a new model each time."""
     example: Callable[[], Example] = Example
-    accelerator_tolerance: Tolerance | None = None
-    """Takes the place of the example's tolerance on a GPU or NPU."""
 
     @classmethod
     def of(cls, source: Source) -> DataCase:
@@ -33,8 +30,9 @@ class DataCase:
         return source_model(self.build())
 
     def example_for(self, processor: str) -> Example:
-        tolerance = None if processor == "cpu" else self.accelerator_tolerance
-        return replace(self.example(), tolerance=tolerance) if tolerance else self.example()
+        example = self.example()
+        tolerance = None if processor == "cpu" else example.accelerator_tolerance
+        return replace(example, tolerance=tolerance) if tolerance else example
 
 
 @dataclass(frozen=True)

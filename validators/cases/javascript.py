@@ -37,7 +37,7 @@ _USES_WEBNN = re.compile(
 
 def read(document: Document, reading: Reading) -> list[Case]:
     if not _uses_webnn(document, reading):
-        raise unknown_format("this script does not use WebNN")
+        raise unknown_format("this script does not use WebNN", reading.extensions.formats)
     queries = variants(document) if is_suite(document) else []
     cases = [case for query in queries for case in _cases(_CheckedSuite(document, reading, query))]
     return cases or [*map(DataCase.of, javascript.read(document, reading))]

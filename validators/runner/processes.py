@@ -54,7 +54,7 @@ def spawn(main: Main, pipe: Pipe, output: int) -> Process:
         inheritance = {"pass_fds": [handle]}
     program = (
         f"import sys; sys.path[:] = {[*map(str, sys.path)]!a}\n"
-        "import nnconv.api\n"  # which loads onnx_ir the quick way
+        "from nnconv.deferral import import_onnxscript; import_onnxscript()\n"
         f"from multiprocessing.connection import {kind}\n"
         f"from {__name__} import live\n"
         f"from {main.__module__} import {main.__name__}\n"

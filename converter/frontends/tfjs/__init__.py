@@ -2,8 +2,8 @@
 
 graph_model.py, operators/    a TensorFlow graph, node by node
 layers_model.py, layers/      a Keras model, layer by layer
+frameworks.py, masks.py       whose numbers that model gives, and how its masks travel
 blocks/                       what both are made of, in terms of WebNN operators
-builder.py, sizes.py          adds those operators, and works out shape arithmetic on the way
 """
 
 from nnconv.converter.errors import located

@@ -66,7 +66,7 @@ class GraphModel:
 
     def trace(self, cuts: Mapping[str, Ref], outputs: Sequence[Ref]) -> tuple[Builder, list[Value]]:
         """Convert what lies between the inputs, or the cuts, and the outputs."""
-        b = Builder(self.reading.extensions.operators)
+        b = Builder(self.reading.extensions.operators, "tfjs")
         inputs = self._inputs(cuts, outputs)
         values: ChainMap[str, Mapping[int, Value]] = ChainMap()
         converters = {**OPERATORS, **self.reading.extensions.tfjs_operators}

@@ -115,7 +115,7 @@ class LayersModel:
         missing = [use for call in calls for use in self._missing(self._kind(call), call.config)]
         if missing:
             raise interface.unsupported("layer", missing, "TFJS_LAYERS")
-        b = Builder(self.reading.extensions.operators)
+        b = Builder(self.reading.extensions.operators, "tfjs")
         declared = {name: self._declared(name, x) for name, x in inputs.items()}
         operands = interface.declare_inputs(b, declared, self.reading, one_batch=True)
         self.states.clear()

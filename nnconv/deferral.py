@@ -1,7 +1,8 @@
 """Imports onnxscript without the parts that nnconv never uses, which take most of the time.
 
 Those are SymPy, for onnx_ir's arithmetic on dimensions, and onnxscript's own optimiser. If
-anything does ask for one, the real module is imported at that moment.
+anything does ask for one, the real module is imported at that moment. Only nnconv's own
+processes do this: onnxscript is left holding stand-ins, which a user's program must never see.
 """
 
 import sys
