@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from time import perf_counter
+from types import MappingProxyType
 from typing import Literal
 
 from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.target import Target
+
+type RuntimeOptions = Mapping[str, str]
+"""A runtime's options, as `--option KEY=VALUE` gives them."""
 
 type Timer = Callable[[int, float], list[float]]
 """Given `runs` and `seconds`, the seconds that each run took: as many as fit, but at least one."""
@@ -31,14 +35,14 @@ class DeviceInfo:
     """An emulator is a vendor's own numerics without its chip. It has to be asked for by name."""
     processor: Literal["cpu", "gpu", "npu"] = "cpu"
     """The class of device. A software WebGPU adapter stands in for a GPU."""
-    options: Mapping[str, str] = field(default_factory=dict, hash=False)
+    options: RuntimeOptions = field(default_factory=dict, hash=False)
     """The runtime's options that a deployment has to repeat: the driver's own, and the user's."""
 
 
 class Session(ABC):
     """A model that is loaded, wholly, on one device."""
 
-    options: Mapping[str, str] = {}
+    options: RuntimeOptions = MappingProxyType({})
     """Options that this model needed on top of the device's."""
 
     @abstractmethod
@@ -110,7 +114,7 @@ class Backend(ABC):
         threads: int | None = None,
         compile_only: bool = False,
         platform: str | None = None,
-        options: Mapping[str, str] | None = None,
+        options: RuntimeOptions | None = None,
     ) -> Device:
         """Open the device, or only its compiler. Raises MissingDeviceError, with what to try.
 

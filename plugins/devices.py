@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from inspect import signature
 
 from nnconv.converter.errors import (
@@ -81,17 +82,33 @@ def open_device(
     if platform and (platforms := platforms_of(name, backends)) and platform not in platforms:
         known = "; ".join(f"{key} ({chips})" for key, chips in platforms.items())
         raise InputError(f"unknown platform {quoted(platform)} for {name}", f"use one of: {known}")
-    if options and not _names_options(backends[backend]):
-        raise InputError(f"{name} takes no options", "leave out --option")
-    given = {"options": options} if options else {}
-    opened = backends[backend].open(
-        device, threads=threads, compile_only=compile_only, platform=platform, **given
+    opener = partial(
+        backends[backend].open,
+        device,
+        threads=threads,
+        compile_only=compile_only,
+        platform=platform,
     )
-    if not opened.probed and (error := probe(opened, compile_only=compile_only)):
-        opened.close()
+    if not options:
+        return _probed(name, opener(), compile_only)
+    if not _names_options(backends[backend]):
+        raise InputError(f"{name} takes no options", "leave out --option")
+    try:
+        return _probed(name, opener(options=options), compile_only)
+    except MissingDeviceError as error:
+        _probed(name, opener(), compile_only).close()  # raises if the options are not to blame
+        given = " ".join(f"{key}={value}" for key, value in options.items())
+        cause = f"--option: {name} refuses {quoted(given)}: {error.__cause__ or error.cause}"
+        raise InputError(cause, "check the names and values in its runtime's manual") from None
+
+
+def _probed(name: str, device: Device, compile_only: bool) -> Device:
+    if not device.probed and (error := probe(device, compile_only=compile_only)):
+        device.close()
         cause = f"{name} is broken: it cannot {'compile' if compile_only else 'run'} even x + x"
-        raise BrokenDeviceError(f"{cause}: {error}", "reinstall or update its driver and runtime")
-    return opened
+        hint = "reinstall or update its driver and runtime"
+        raise BrokenDeviceError(f"{cause}: {error}", hint) from error
+    return device
 
 
 def _first_present(names: list[str], default: str, backends: Mapping[str, Backend]) -> str:

@@ -1,15 +1,24 @@
-"""What the backends share: facts about this machine and about a model, and tensors as bytes."""
+"""What drivers share: a check of options, facts about a machine or model, tensors as bytes."""
 
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 
+from nnconv.converter.errors import InputError, did_you_mean, quoted
 from nnconv.converter.graph.datatypes import Array
+
+
+def check_options(device: str, given: Iterable[str], known: Collection[str]) -> None:
+    """For a runtime that would ignore an option that it does not know."""
+    for key in given:
+        if key not in known:
+            hint = did_you_mean(key, [*known]) or f"use one of: {', '.join(known)}"
+            raise InputError(f"--option: {device} does not take {quoted(key)}", hint)
 
 
 @cache

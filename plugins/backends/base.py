@@ -32,5 +32,5 @@ class LazyBackend(Backend):
         except (ImportError, OSError) as error:
             cause = f"{self.name}:{device} is not available: its runtime does not import ({error})"
             raise MissingDeviceError(cause, self.installation) from None
-        opened: Device = driver.open_device(device, threads, compile_only, platform)
+        opened: Device = driver.open_device(device, threads, compile_only, platform, options or {})
         return opened

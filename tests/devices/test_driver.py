@@ -10,7 +10,7 @@ from nnconv.converter.graph.graph import Graph
 from nnconv.converter.passes.fitting.profile import Profile
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.settings import Settings
-from nnconv.plugins.backends.ort.profiles import cpu
+from nnconv.plugins.backends.ort.profiles import cpu as ort_cpu
 from nnconv.plugins.devices import device_names, target_for
 from tests.devices.models import (
     assert_same,
@@ -94,7 +94,7 @@ def test_an_old_opset_is_retyped_as_it_stands(cpu):
 @pytest.mark.parametrize(("own", "written"), [(7, 13), (11, 13), (13, 13), (17, 17)])
 def test_a_workaround_reaches_an_old_opset(cpu, own, written):
     model = parse("(int32[4] a, int32[4] b) => (int32[4] y) { y = Div(a, b) }", own)
-    rewritten = fitted(model, cpu.TARGET)
+    rewritten = fitted(model, ort_cpu.TARGET)
     assert rewritten.opset_import[0].version == written
     inputs = {"a": np.int32([7, -(2**31), 9, -9]), "b": np.int32([0, -1, 2, 2])}
     assert run(cpu, rewritten, inputs)[0].tolist() == [0, -(2**31), 4, -4]
@@ -102,13 +102,13 @@ def test_a_workaround_reaches_an_old_opset(cpu, own, written):
 
 def test_an_old_opset_stays_where_no_workaround_acts():
     model = parse("(int32[4] a) => (int32[4] y) <int32 b = {2}> { y = Div(a, b) }", 7)
-    assert fitted(model, cpu.TARGET).opset_import[0].version == 7
+    assert fitted(model, ort_cpu.TARGET).opset_import[0].version == 7
 
 
 def test_a_workaround_that_cannot_reach_an_old_opset_is_a_refusal():
     text = "(int32 a, double x) => (int32 y, double z) { y = Div(a, a)  z = Clip<min=0.0>(x) }"
     with pytest.raises(UnsupportedError, match="needs Div rewritten, at opset 18, but ONNX cannot"):
-        fitted(parse(text, 9), cpu.TARGET)
+        fitted(parse(text, 9), ort_cpu.TARGET)
 
 
 def test_an_uncertain_profile_leaves_the_refusal_to_the_runtime():

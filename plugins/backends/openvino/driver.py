@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx_ir as ir
 import openvino as ov
 
-from nnconv.converter.errors import MissingDeviceError, UnsupportedError, quoted
+from nnconv.converter.errors import InputError, MissingDeviceError, UnsupportedError, quoted
 from nnconv.converter.graph.datatypes import Array
-from nnconv.plugins.backend import Device, DeviceInfo, Session
+from nnconv.plugins.backend import Device, DeviceInfo, RuntimeOptions, Session
 from nnconv.plugins.backends.openvino import NPU_PLATFORMS
 from nnconv.plugins.driver_tools import interface, packed, unpacked, without_weights
 from nnconv.plugins.probe import probe
@@ -29,6 +29,13 @@ _WAYS_OUT = {
         "it needs an Intel Core Ultra and its NPU driver (on Linux, access to /dev/accel too);\n"
         "without one, try --device npu --compile-only, or validate with --device sim:fp16"
     ),
+}
+_DEFAULT_OPTIONS = {
+    # Left to themselves, GPUs compute float32 models in float16, and newer CPUs in bfloat16.
+    "gpu": {"INFERENCE_PRECISION_HINT": "f32"},
+    # The CPU would also quantize the other operand of a product with quantized weights.
+    "cpu": {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"},
+    "npu": {},
 }
 # Types that NumPy lacks, which the runtime takes and gives only as raw bytes.
 _RAW_TYPES = {
@@ -101,7 +108,7 @@ class OpenVinoDevice(Device):
     def __init__(self, info: DeviceInfo, config: Mapping[str, object]) -> None:
         self.info = info
         self._plugin = info.processor.upper()
-        self._config = dict(config)
+        self._config = {**config, **info.options}
 
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
         """OpenVINO has no switch for its graph optimisation."""
@@ -150,14 +157,20 @@ class OpenVinoDevice(Device):
 
 
 def open_device(
-    device: str, threads: int | None, compile_only: bool, platform: str | None
+    device: str,
+    threads: int | None,
+    compile_only: bool,
+    platform: str | None,
+    options: RuntimeOptions,
 ) -> Device:
+    if "NPU_PLATFORM" in options:
+        raise InputError("--option: nnconv sets NPU_PLATFORM itself", "use --platform")
     if device == "npu" and compile_only:
-        return _open_npu_compiler(platform)
-    return _open_hardware(device, threads)
+        return _open_npu_compiler(platform, options)
+    return _open_hardware(device, threads, options)
 
 
-def _open_hardware(device: str, threads: int | None) -> OpenVinoDevice:
+def _open_hardware(device: str, threads: int | None, options: RuntimeOptions) -> OpenVinoDevice:
     name, plugin = f"openvino:{device}", device.upper()
     try:
         found = _core().get_property(plugin, "AVAILABLE_DEVICES")
@@ -167,33 +180,29 @@ def _open_hardware(device: str, threads: int | None) -> OpenVinoDevice:
         cause = f"{name} is not available: {_RUNTIME} found no {plugin}"
         raise MissingDeviceError(cause, _WAYS_OUT[device])
     hardware = _core().get_property(plugin, "FULL_DEVICE_NAME").strip()
-    if device == "npu":
-        return OpenVinoDevice(DeviceInfo(name, _RUNTIME, hardware, "float16", processor="npu"), {})
-    # Left to themselves, GPUs compute float32 models in float16, and newer CPUs in bfloat16.
-    config: dict[str, object] = {"INFERENCE_PRECISION_HINT": "f32"}
-    if device == "gpu":
-        return OpenVinoDevice(DeviceInfo(name, _RUNTIME, hardware, processor="gpu"), config)
-    # Otherwise the other operand of a product with quantized weights is quantized too.
-    config["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = 0
-    if threads:
-        # Pinned, the threads of every worker process would crowd onto the first cores.
-        config |= {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-    return OpenVinoDevice(DeviceInfo(name, _RUNTIME, hardware), config)
+    options = {**_DEFAULT_OPTIONS[device], **options}
+    has_half = "FP16" in _core().get_property(plugin, "OPTIMIZATION_CAPABILITIES")
+    in_half = device == "npu" or (has_half and options["INFERENCE_PRECISION_HINT"] == "f16")
+    precision: Any = "float16" if in_half else "float32"
+    info = DeviceInfo(name, _RUNTIME, hardware, precision, "hardware", cast(Any, device), options)
+    # Pinned, the threads of every worker process would crowd onto the first cores.
+    config = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+    return OpenVinoDevice(info, config if threads and device == "cpu" else {})
 
 
-def _open_npu_compiler(platform: str | None) -> OpenVinoDevice:
+def _open_npu_compiler(platform: str | None, options: RuntimeOptions) -> OpenVinoDevice:
     """Intel's compiler for one generation of NPU: by default, this machine's, or else 4000."""
     platform = platform or _installed_npu_platform() or DEFAULT_NPU_PLATFORM
     hardware = f"compiler for NPU {platform} ({NPU_PLATFORMS[platform]})"
-    info = DeviceInfo("openvino:npu", _RUNTIME, hardware, "float16", "compiler", "npu")
+    info = DeviceInfo("openvino:npu", _RUNTIME, hardware, "float16", "compiler", "npu", options)
     # The default compiler is the one in the package if there is one, and else the driver's.
     device = OpenVinoDevice(info, {"NPU_PLATFORM": platform, "NPU_DEFER_WEIGHTS_LOAD": True})
-    if probe(device, compile_only=True):
+    if error := probe(device, compile_only=True):
         raise MissingDeviceError(
             f"openvino:npu cannot compile here: {_RUNTIME} found no NPU compiler",
             "the Windows package has one; on Linux it comes with the NPU driver,\n"
             "or run the Windows package under Wine, as docs/devices.md shows",
-        )
+        ) from error
     device.probed = True
     return device
 

@@ -3,11 +3,11 @@
 import ctypes
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import onnx_ir as ir
@@ -15,12 +15,29 @@ import onnxruntime as ort
 
 from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.graph.datatypes import Array
-from nnconv.plugins.backend import Device, DeviceInfo, Session
-from nnconv.plugins.driver_tools import packed, processor_name, unpacked
+from nnconv.plugins.backend import Device, DeviceInfo, RuntimeOptions, Session
+from nnconv.plugins.driver_tools import check_options, packed, processor_name, unpacked
 
 RUNTIME = f"onnxruntime {ort.__version__}"
 FATAL_ONLY = 4
 CPU_PROVIDER = "CPUExecutionProvider"
+# The runtime ignores an entry that it does not know. None of these lets a node leave its provider.
+_SESSION_ENTRIES = (
+    "mlas.disable_kleidiai",
+    "mlas.enable_gemm_fastmath_arm64_bfloat16",
+    "optimization.disable_specified_optimizers",
+    "optimization.enable_cast_chain_elimination",
+    "optimization.enable_gelu_approximation",
+    "session.disable_double_qdq_remover",
+    "session.disable_prepacking",
+    "session.disable_quant_qdq",
+    "session.enable_quant_qdq_cleanup",
+    "session.intra_op.allow_spinning",
+    "session.qdq_matmulnbits_accuracy_level",
+    "session.qdqisint8allowed",
+    "session.set_denormal_as_zero",
+    "session.x64quantprecision",
+)
 # Types that NumPy lacks, which the runtime takes and gives only as raw bytes.
 _RAW_TYPE = re.compile(r"tensor\((u?int[24]|bfloat16|float[48].*)\)")
 _REFUSAL = re.compile("NOT_IMPLEMENTED|is not a registered function/op|is under development")
@@ -39,8 +56,8 @@ def _refusals() -> Iterator[None]:
 
 
 class OrtSession(Session):
-    def __init__(self, session: Any) -> None:
-        self._session = session
+    def __init__(self, session: Any, options: RuntimeOptions) -> None:
+        self._session, self.options = session, options
         outputs = session.get_outputs()
         self._names = [x.name for x in outputs]
         self._raw = any(_RAW_TYPE.match(x.type) for x in [*session.get_inputs(), *outputs])
@@ -72,11 +89,18 @@ def _from_raw(value: Any) -> Array:
 
 
 class OrtDevice(Device):
-    def __init__(self, threads: int | None) -> None:
+    name: ClassVar[str]
+    provider_options: ClassVar[Sequence[str] | None] = ()
+    """What `--option` may set besides session entries. None if the provider checks that itself."""
+
+    def __init__(self, threads: int | None, options: RuntimeOptions) -> None:
+        checked = [key for key in options if "." in key or self.provider_options is not None]
+        check_options(self.name, checked, [*(self.provider_options or ()), *_SESSION_ENTRIES])
         self._threads = threads or 0
+        self._entries = {key: value for key, value in options.items() if "." in key}
 
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
-        return OrtSession(self._session(model, partial(self._options, optimize)))
+        return self._session(model, partial(self._options, optimize))
 
     def compile(self, model: bytes | Path, output: Path | None) -> list[Path]:
         """Writes the optimised model: in the runtime's own format if its name ends in .ort."""
@@ -105,22 +129,26 @@ class OrtDevice(Device):
         options = ort.SessionOptions()
         options.intra_op_num_threads = self._threads
         options.log_severity_level = FATAL_ONLY
+        for key, value in self._entries.items():
+            options.add_session_config_entry(key, value)
         if not optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         return options
 
     @abstractmethod
-    def _session(self, model: bytes | Path, new_options: Callable[[], Any]) -> Any:
+    def _session(self, model: bytes | Path, new_options: Callable[[], Any]) -> Session:
         """A session that has every node on this device."""
 
 
 class OrtCpu(OrtDevice):
-    def __init__(self, threads: int | None) -> None:
-        super().__init__(threads)
-        self.info = DeviceInfo("ort:cpu", RUNTIME, processor_name())
+    name = "ort:cpu"
 
-    def _session(self, model: bytes | Path, new_options: Callable[[], Any]) -> Any:
-        return create_session(model, new_options(), [CPU_PROVIDER])
+    def __init__(self, threads: int | None, options: RuntimeOptions) -> None:
+        super().__init__(threads, options)
+        self.info = DeviceInfo(self.name, RUNTIME, processor_name(), options=options)
+
+    def _session(self, model: bytes | Path, new_options: Callable[[], Any]) -> Session:
+        return OrtSession(create_session(model, new_options(), [CPU_PROVIDER]), {})
 
 
 def create_session(model: bytes | Path, options: Any, providers: list[Any] | None) -> Any:

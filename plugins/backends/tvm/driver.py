@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -16,8 +17,8 @@ from tvm.relax.frontend.onnx import from_onnx
 
 from nnconv.converter.errors import OutputError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
-from nnconv.plugins.backend import Device, DeviceInfo, Session
-from nnconv.plugins.driver_tools import interface, processor_name, without_weights
+from nnconv.plugins.backend import Device, DeviceInfo, RuntimeOptions, Session
+from nnconv.plugins.driver_tools import check_options, interface, processor_name, without_weights
 
 
 class TvmSession(Session):
@@ -41,18 +42,21 @@ def _to_array(value: Any) -> Array:
 
 
 class TvmLlvm(Device):
-    def __init__(self, threads: int | None) -> None:
+    def __init__(self, threads: int | None, options: RuntimeOptions) -> None:
+        self._target = _target(options)
         if threads:
             os.environ.setdefault("TVM_NUM_THREADS", str(threads))
-        self.info = DeviceInfo("tvm:llvm", f"TVM {tvm.__version__}", processor_name())
+        self.info = DeviceInfo(
+            "tvm:llvm", f"TVM {tvm.__version__}", processor_name(), options=options
+        )
 
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
         """TVM's default pipeline for LLVM has no graph optimisation to turn off."""
-        return TvmSession(_build(model), model)
+        return TvmSession(_build(model, self._target), model)
 
     def compile(self, model: bytes | Path, output: Path | None) -> list[Path]:
         """Writes a shared library, which takes a C++ compiler to link."""
-        executable = _build(model)
+        executable = _build(model, self._target)
         if output is None:
             return []
         if output.suffix not in (".so", ".dylib", ".dll"):
@@ -67,12 +71,26 @@ class TvmLlvm(Device):
         return TvmSession(tvm.runtime.load_module(str(compiled)), model)
 
 
-def _build(model: bytes | Path) -> Any:
+def _target(options: RuntimeOptions) -> dict[str, Any]:
+    """The options are attributes of the LLVM target, such as `mcpu` and `mattr`."""
+    types = dict(tvm.target.TargetKind.options_from_name("llvm"))
+    check_options("tvm:llvm", options, [key for key in types if key not in ("kind", "keys")])
+    target: dict[str, Any] = {"kind": "llvm", **options}
+    for key, text in options.items():
+        if types[key].startswith("Array"):
+            target[key] = text.split(",")
+        elif types[key] != "str":
+            with contextlib.suppress(ValueError):  # TVM says which type it wanted.
+                target[key] = json.loads(text)
+    return target
+
+
+def _build(model: bytes | Path, target: dict[str, Any]) -> Any:
     proto = onnx.load_from_string(model) if isinstance(model, bytes) else onnx.load(model)
     # The frontend warns of each name that it changes, and prints the operator that it fails on.
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()) as log:
         try:
-            return tvm.compile(from_onnx(proto), target="llvm")
+            return tvm.compile(from_onnx(proto), target=tvm.target.Target(target))
         except Exception as error:  # It refuses with whichever exception is at hand.
             operator = log.getvalue().partition(", with inputs")[0]
             reason = ": ".join(filter(None, [operator, str(error).strip().rpartition("\n")[2]]))
@@ -80,6 +98,10 @@ def _build(model: bytes | Path) -> Any:
 
 
 def open_device(
-    device: str, threads: int | None, compile_only: bool, platform: str | None
+    device: str,
+    threads: int | None,
+    compile_only: bool,
+    platform: str | None,
+    options: RuntimeOptions,
 ) -> Device:
-    return TvmLlvm(threads)
+    return TvmLlvm(threads, options)

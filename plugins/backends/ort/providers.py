@@ -1,0 +1,155 @@
+"""A provider other than the CPU's. A model runs wholly on it, or is refused."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import onnxruntime as ort
+
+from nnconv.converter.errors import MissingDeviceError, UnsupportedError
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.passes.fitting.driver import place_of
+from nnconv.plugins.backend import DeviceInfo, RuntimeOptions, Session
+from nnconv.plugins.backends.ort.session import (
+    CPU_PROVIDER,
+    FATAL_ONLY,
+    RUNTIME,
+    OrtDevice,
+    OrtSession,
+    create_session,
+)
+from nnconv.plugins.driver_tools import without_weights
+from nnconv.plugins.probe import probe
+
+_WOULD_FALL_BACK = "fallback to CPU EP has been explicitly disabled"
+
+type _Sizes = tuple[tuple[str, int], ...]
+
+
+class _SizedSession(Session):
+    """Loads a model with named dimensions anew for each set of sizes that it is given.
+
+    The runtime leaves arithmetic on shapes to the CPU, unless the sizes are known and it folds.
+    """
+
+    def __init__(
+        self, named: Mapping[str, tuple[str, int]], load: Callable[[_Sizes], Session]
+    ) -> None:
+        self._named = named
+        self._load = lru_cache(maxsize=1)(load)
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return self._session_for(inputs).run(inputs)
+
+    def timed_call(self, inputs: Mapping[str, Array]) -> Callable[[], object]:
+        return self._session_for(inputs).timed_call(inputs)
+
+    def _session_for(self, inputs: Mapping[str, Array]) -> Session:
+        sizes = tuple((dim, inputs[x].shape[axis]) for dim, (x, axis) in self._named.items())
+        self.options = (session := self._load(sizes)).options
+        return session
+
+
+def _named_axes(model: bytes | Path) -> dict[str, tuple[str, int]]:
+    """For each named dimension, an input and an axis that have it."""
+    return {
+        dim.dim_param: (x.name, axis)
+        for x in without_weights(model).graph.input
+        for axis, dim in enumerate(x.type.tensor_type.shape.dim)
+        if dim.dim_param
+    }
+
+
+class OrtProvider(OrtDevice):
+    provider: ClassVar[str]
+    attempts: ClassVar[Sequence[dict[str, str]]] = ({},)
+    """The provider's options. Each set is tried in turn, until it takes the whole model."""
+    way_out: ClassVar[str]
+    """What to try if the device is missing."""
+
+    def __init__(self, threads: int | None, options: RuntimeOptions) -> None:
+        super().__init__(threads, options)
+        self._given = {key: value for key, value in options.items() if key not in self._entries}
+        # A provider that cannot start logs pages before it fails. The error says the same.
+        ort.set_default_logger_severity(FATAL_ONLY)
+        self._find_provider()
+        # A provider is listed whether or not it has a device, so one that fails is only missing.
+        if isinstance(error := probe(self), UnsupportedError):
+            raise self._missing("its provider found no device, or could not load")
+        if error:
+            reason = str(error).rpartition(" was false. ")[2].strip()  # after a C++ assertion
+            raise self._missing(f"its provider did not start: {reason}")
+        self.info = replace(self._describe(), options={**self.attempts[0], **options})
+        self.probed = True
+
+    def _find_provider(self) -> None:
+        if self.provider not in ort.get_available_providers():
+            raise self._missing(f"the installed {RUNTIME} has no {self.provider}")
+
+    def _describe(self) -> DeviceInfo:
+        index, devices = int(self._given.get("device_id", 0)), ep_devices(self.provider)
+        hardware = hardware_name(devices[index]) if index < len(devices) else f"GPU {index}"
+        return DeviceInfo(self.name, RUNTIME, hardware, processor="gpu")
+
+    def _providers(self, options: Any, settings: dict[str, str]) -> list[Any] | None:
+        return [(self.provider, settings)]
+
+    def _missing(self, cause: str) -> MissingDeviceError:
+        return MissingDeviceError(f"{self.name} is not available: {cause}", self.way_out)
+
+    def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
+        try:
+            return super().load(model, optimize=optimize)
+        except UnsupportedError:
+            if not (named := _named_axes(model)):
+                raise
+        return _SizedSession(named, partial(self._load_sized, model, optimize))
+
+    def _load_sized(self, model: bytes | Path, optimize: bool, sizes: _Sizes) -> Session:
+        def sized_options() -> Any:
+            options = self._options(optimize)
+            for name, size in sizes:
+                options.add_free_dimension_override_by_name(name, size)
+            return options
+
+        return self._session(model, sized_options)
+
+    def _session(self, model: bytes | Path, new_options: Callable[[], Any]) -> Session:
+        for attempt in self.attempts:
+            settings = attempt | self._given
+            options = new_options()
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+            try:
+                session = create_session(model, options, self._providers(options, settings))
+                return OrtSession(session, settings)
+            except Exception as error:
+                if _WOULD_FALL_BACK not in str(error):
+                    raise
+        raise UnsupportedError("\n".join(self._nodes_left_to_cpu(model, new_options())))
+
+    def _nodes_left_to_cpu(self, model: bytes | Path, options: Any) -> list[str]:
+        """The refusal names no node. A session that may fall back, and is never run, does."""
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        providers = self._providers(options, self.attempts[-1] | self._given)
+        session = create_session(model, options, providers)
+        # Older runtimes, such as the one that DirectML comes in, may not record the assignment.
+        parts: list[Any] = getattr(session, "get_provider_graph_assignment_info", list)()
+        lines = (
+            f"{place_of(node.name)}: {self.name} leaves {node.op_type} to the CPU"
+            for part in parts
+            if part.ep_name == CPU_PROVIDER
+            for node in part.get_nodes()
+        )
+        return [*dict.fromkeys(lines)] or [f"{self.name} leaves part of the model to the CPU"]
+
+
+def ep_devices(provider: str) -> list[Any]:
+    return [device for device in ort.get_ep_devices() if device.ep_name == provider]
+
+
+def hardware_name(ep_device: Any) -> str:
+    device = ep_device.device
+    identifier = f"{device.vendor} GPU {device.vendor_id:04x}:{device.device_id:04x}".strip()
+    return str(device.metadata.get("Description", identifier))
