@@ -8,6 +8,7 @@ import pytest
 
 from nnconv.plugins.devices import target_for
 from nnconv.validators.models.onnx_reference import evaluate_onnx
+from nnconv.validators.models.oracle import load_unoptimized
 from tests.devices.models import assert_same, fitted, noise, opened, operators, run
 
 FULL_RANGE = np.int8([[127, -128, 90, -3], [127, -128, 70, 5]] * 2)
@@ -231,6 +232,12 @@ def test_weights_that_could_saturate_become_unsigned(checked, tmp_path, name):
     model = checked(shape, nodes)
     assert weight_types(model) == {onnx.TensorProto.UINT8}
     assert kernel in kernels_of(model, tmp_path)
+
+
+def test_the_oracle_does_not_saturate():
+    source = ir.from_proto(model_of(*INTEGER_KERNELS["MatMulInteger"][1:], 17))
+    inputs = {"x": np.full((8, 4), 2.5, np.float32)}
+    assert_same(load_unoptimized(source)(inputs).values(), evaluate_onnx(source, inputs).values())
 
 
 def test_weights_of_seven_bits_stay_signed(checked):

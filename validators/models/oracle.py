@@ -9,7 +9,10 @@ import onnx_ir as ir
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.passes.framework import Context
+from nnconv.converter.passes.opset_upgrade import emitter_for
 from nnconv.plugins.backends.ort import Ort
+from nnconv.plugins.backends.ort.workarounds.saturation import UNSIGNED_WEIGHTS
 from nnconv.validators.results import Label
 
 type Run = Callable[[Mapping[str, Array]], dict[str, Array]]
@@ -22,7 +25,10 @@ class Oracle(NamedTuple):
 
 
 def load_unoptimized(model: ir.Model) -> Run:
-    """The model on ONNX Runtime's CPU provider, with its optimiser off."""
+    """The model on ONNX Runtime's CPU provider, with its optimiser off and no sum saturated."""
+    if "" in model.opset_imports:
+        model = model.clone()
+        UNSIGNED_WEIGHTS.run(Context(emitter_for(model)))
     with _as_unsupported(), loadable(model) as stored:
         session = Ort().open("cpu", threads=1).load(stored, optimize=False)
 
