@@ -113,6 +113,12 @@ CASES = {
         """(float[4, 1, 5] x) => (float[4, 4, 5] y) <float e = {0.1}> { s = Mul(x, x)
         m = ReduceMean<axes=[-1], keepdims=0>(s)  a = Add(m, e)  r = Sqrt(a)  y = Div(x, r) }""",
     ),
+    "mean without its axis": (
+        12,
+        """(float[3, 3, 4] x) => (float[3, 3, 4] y) <float e = {0.1}, float two = {2}> {
+        m = ReduceMean<axes=[1], keepdims=0>(x)  c = Sub(x, m)  s = Pow(c, two)
+        v = ReduceMean<axes=[1]>(s)  a = Add(v, e)  r = Sqrt(a)  y = Div(c, r) }""",
+    ),
     "uneven split": (18, image("a, y = Split<axis=2, num_outputs=2>(x)", shape="1, 2, 5, 2")),
     "wrap": (
         19,

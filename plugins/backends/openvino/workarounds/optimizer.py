@@ -16,7 +16,6 @@ from nnconv.converter.passes.matching import (
     rank,
     reduced_axes,
     small_constant,
-    sole_user,
     use_count,
 )
 
@@ -74,12 +73,11 @@ def _absolute_apart(context: Context, node: ir.Node) -> Value | None:
     return None
 
 
-@fault("ReduceMean", FLOATS, "the optimiser fuses an RMS normalization as if keepdims were set")
-def _mean_square_with_axes(context: Context, node: ir.Node) -> Value | None:
+@fault("ReduceMean", FLOATS, "the optimiser fuses a normalization as if keepdims were set")
+def _mean_with_axes(context: Context, node: ir.Node) -> Value | None:
     """With a Squeeze after the mean, nothing is fused."""
-    if attribute(node, "keepdims", 1) or not producer(node.inputs[0], "Mul", "Pow"):
-        return None
-    if not (sole_user(node.outputs[0], "Add") and (axes := reduced_axes(node))):
+    is_in_norm = any(user.op_type in ("Add", "Sqrt", "Sub") for user, _ in node.outputs[0].uses())
+    if attribute(node, "keepdims", 1) or not (is_in_norm and (axes := reduced_axes(node))):
         return None
     (kept,) = again(context.op, node, *node.inputs, keepdims=1)
     return context.op.Squeeze(kept, axes)
