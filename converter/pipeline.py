@@ -19,7 +19,6 @@ from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, Context, P
 from nnconv.converter.passes.opset import downgrade, nearest_to, working_opset
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
 from nnconv.converter.passes.policy import FAST_MATH, STRICT, Policy
-from nnconv.converter.passes.schedule import PASSES
 from nnconv.converter.settings import DEFAULT_OPSET, Settings
 from nnconv.converter.source import Model
 from nnconv.converter.target import Target
@@ -36,11 +35,9 @@ class Conversion:
     choices: Mapping[str, tuple[str, Sequence[str]]]
 
 
-def passes_for(
-    target: Target, settings: Settings, optimizations: Sequence[Pass] = PASSES
-) -> list[Pass]:
+def passes_for(target: Target, settings: Settings) -> list[Pass]:
     """The pipeline: the optimisations stage by stage, the target's fitting, then the opset."""
-    chosen = [*optimizations, *target.fast_forms] if settings.optimize else []
+    chosen = [*target.optimizations, *target.fast_forms] if settings.optimize else []
     chosen.sort(key=lambda step: get_args(Stage).index(step.stage))
     return [*map(_unless_too_old, chosen), *target.fitting, *downgrade(settings.opset)]
 
@@ -64,11 +61,10 @@ def convert_graph(
     settings: Settings,
     *,
     tuned: Mapping[str, str] | None = None,
-    optimizations: Sequence[Pass] = PASSES,
     passes: Sequence[Pass] | None = None,
 ) -> Conversion:
     """Lower `source` and run the pipeline, or else just `passes`. An ONNX model is used up."""
-    chosen = passes_for(target, settings, optimizations) if passes is None else passes
+    chosen = passes_for(target, settings) if passes is None else passes
     if isinstance(source, Graph):
         op = lower(source, working_opset(settings.opset), defaults=target.optional_inputs)
         strict = source.contract == "webnn" and not settings.fast_math

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from nnconv.converter.passes.framework import Pass
+from nnconv.converter.passes.framework import Pass
+from nnconv.converter.passes.schedule import PASSES
 
 
 @dataclass(frozen=True)
@@ -22,5 +21,7 @@ class Target:
     """Whether every dimension has to be a number."""
     optional_inputs: bool = True
     """Whether an input that has a default can still be given. If not, it gets no default."""
+    optimizations: Sequence[Pass] = PASSES
+    """The passes for every device. `Plugins.target` gives those of all loaded plugins."""
     fast_forms: Sequence[Pass] = ()
     """Optimisations for this device alone. Each runs last in its stage."""

@@ -1,6 +1,6 @@
 """Everything that an operator plugin needs. The built-in operators use nothing else."""
 
-from onnx_ir import DataType, Value
+from onnx_ir import DataType, Node, Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.lowering import lower_nodes
@@ -50,7 +50,9 @@ from nnconv.converter.graph.operator import Operator, Options, Unsigned
 from nnconv.converter.graph.reference import evaluate as evaluate_graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.limits import MAX_RANK
+from nnconv.converter.passes.framework import Context, Pass, rewrite, walk
 from nnconv.converter.passes.matching import constant_of
+from nnconv.converter.passes.patterns.matcher import Op
 from nnconv.converter.source import Example, Reading, Source
 
 __all__ = [
@@ -72,6 +74,7 @@ __all__ = [
     "UINT64",
     "Array",
     "Builder",
+    "Context",
     "DataType",
     "Desc",
     "Dim",
@@ -82,9 +85,12 @@ __all__ = [
     "Format",
     "Graph",
     "InputError",
+    "Node",
+    "Op",
     "Operand",
     "Operator",
     "Options",
+    "Pass",
     "Reading",
     "Shape",
     "Source",
@@ -107,7 +113,9 @@ __all__ = [
     "pin",
     "product",
     "require",
+    "rewrite",
     "shape_text",
     "shapes_differ",
     "type_name",
+    "walk",
 ]

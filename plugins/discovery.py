@@ -8,7 +8,7 @@ import pkgutil
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -21,7 +21,9 @@ from nnconv.converter.frontends.formats import Format
 from nnconv.converter.graph.operator import Operator
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.source import Extensions
+from nnconv.converter.target import Target
 from nnconv.plugins.backend import Backend
+from nnconv.plugins.devices import target_for
 from nnconv.plugins.report import ReportFormat
 
 GROUPS = ("nnconv.plugins", "nnconv.operators", "nnconv.backends")
@@ -58,6 +60,9 @@ class Plugins:
     @property
     def extensions(self) -> Extensions:
         return Extensions(self.operators, self.formats, self.tfjs_operators, self.tfjs_layers)
+
+    def target(self, device: str) -> Target:
+        return replace(target_for(device, self.backends), optimizations=self.passes)
 
     def add(self, provider: str, module: ModuleType) -> None:
         """Take all that a module defines, or, if any of it is wrong, nothing."""

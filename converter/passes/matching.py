@@ -122,7 +122,7 @@ def same_shape(a: ir.Value, b: ir.Value) -> bool:
     return sizes is not None and None not in sizes and sizes == dims(b)
 
 
-def broadcasts_to(shape: Sequence[int], sizes: Sizes) -> bool:
+def fits_into(shape: Sequence[int], sizes: Sizes) -> bool:
     """Whether broadcasting with `shape` leaves `sizes` as they are."""
     pairs = zip(shape[::-1], sizes[::-1], strict=False)
     return len(shape) <= len(sizes) and all(size in (1, own) for size, own in pairs)

@@ -2,8 +2,8 @@
 
 Every other pass writes today's operators. For an older opset, this one runs last:
 
-    Gelu(x)                   ->   0.5 x (1 + Erf(x / sqrt 2))      what it lacks is written out
-    ReduceMean(x, [2, 3])     ->   ReduceMean(x, axes=[2, 3])       the rest is respelt
+    Gelu(x)                   =>   0.5 x (1 + Erf(x / sqrt 2))   a missing operator is decomposed
+    ReduceMean(x, [2, 3])     =>   ReduceMean(x, axes=[2, 3])    an operand becomes an attribute
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""Brings an ONNX source up to a newer opset with ONNX's converter, and mends what that misses."""
+"""Brings an ONNX source up to a newer opset with ONNX's converter, and repairs what that misses.
+
+Resize(tf_half_pixel_for_nn, floor)   =>   Resize(half_pixel, round_prefer_ceil)
+Clip(x: float16, min=0)               =>   Cast(Clip(Cast(x, float32), 0), float16)
+"""
 
 import onnx
 import onnx_ir as ir

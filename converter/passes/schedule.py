@@ -18,7 +18,7 @@ _CSE = (
 )
 _TRANSPOSES = "merge transposes", "layout.transposes:merge_transposes"
 
-PASSES = [
+PASSES = (
     # Patterns count a value's users and look for constants, so the graph is cleaned first.
     _pass("cleanup", *_DEAD_CODE, 1),
     _pass("cleanup", *_CSE),
@@ -46,4 +46,4 @@ PASSES = [
     _pass("forms", "route channels", "permutations.routing:route_channels", 1),
     _pass("forms", "simplify upsampling", "convolutions.upsampling:simplify_upsampling", 1),
     _pass("finish", *_DEAD_CODE, 1),
-]
+)

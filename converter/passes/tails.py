@@ -1,6 +1,6 @@
 """Keeps the decaying tails of float32 activations within WPT's budgets.
 
-    Sigmoid(x)   ->   e / (e + 1),  e = Exp(Min(x, 20))
+    Sigmoid(x)   =>   e / (e + 1),  e = Exp(Min(x, 20))
 
 WPT's budgets are relative, down to subnormal results. Kernels that are accurate only to about
 1e-7 absolute give 0 for sigmoid(-18) and gelu(-6). Each form here takes its tail from Exp, and

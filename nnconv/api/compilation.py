@@ -28,7 +28,7 @@ from nnconv.converter.selection import selects
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading, Source
 from nnconv.plugins.backend import Backend, Device, DeviceInfo
-from nnconv.plugins.devices import open_device, target_for
+from nnconv.plugins.devices import open_device
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.cases import model_folder
 from nnconv.validators.cases.case import DataCase
@@ -124,7 +124,7 @@ class _Job:
         reading = Reading(plugins.extensions, self.options.settings)
         source = _only_source(read_sources(self.source, reading), self.options.select)
         compiler, hardware = _open(self.device, plugins.backends, self.options.platform)
-        target = target_for(compiler.info.name, plugins.backends)
+        target = plugins.target(compiler.info.name)
         tuner = Tuner(target, self.options.settings, lambda: hardware or compiler)
         cases = model_folder.cases(source, reading)
         conversion = tuner.convert(source.build(), lambda: cases[0].example().inputs)

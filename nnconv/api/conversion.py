@@ -22,7 +22,7 @@ from nnconv.converter.pipeline import Conversion
 from nnconv.converter.selection import selects
 from nnconv.converter.settings import EXTERNAL_DATA_BYTES, Settings
 from nnconv.converter.source import Reading, Source
-from nnconv.plugins.devices import open_device, target_for
+from nnconv.plugins.devices import open_device
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.tuning.tuner import Tuner
 
@@ -116,7 +116,7 @@ class _Run:
 
     def __init__(self, device: str, settings: Settings) -> None:
         plugins = load_plugins(settings.plugins)
-        target = target_for(device, plugins.backends)
+        target = plugins.target(device)
         self.tuner = Tuner(target, settings, lambda: open_device(device, plugins.backends))
         self.reading = Reading(plugins.extensions, settings)
         self.reading.files.update(dict.fromkeys(map(Path, settings.plugins)))

@@ -15,7 +15,7 @@ from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.target import Target
 from nnconv.plugins.backend import DeviceInfo
-from nnconv.plugins.devices import open_device, target_for
+from nnconv.plugins.devices import open_device
 from nnconv.plugins.discovery import Plugins, load_plugins
 from nnconv.validators.accuracy.simulation import SIMULATIONS
 from nnconv.validators.models.onnx_reference import evaluate_onnx
@@ -59,7 +59,7 @@ class ExperimentRunner:
             self.close()
             raise
         name = self.info.name
-        self.target = Target(name) if name in SIMULATIONS else target_for(name, plugins.backends)
+        self.target = Target(name) if name in SIMULATIONS else plugins.target(name)
         choices = read_choices(tuning_path()).get(name, {}) if settings.optimize else {}
         self._tuned = {site: choice.form for site, choice in choices.items()}
         self.last_was_tuned = False

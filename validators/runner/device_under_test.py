@@ -9,8 +9,9 @@ from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.pipeline import Conversion, convert_graph
-from nnconv.plugins.backend import Backend, DeviceInfo, Session
-from nnconv.plugins.devices import open_device, target_for
+from nnconv.plugins.backend import DeviceInfo, Session
+from nnconv.plugins.devices import open_device
+from nnconv.plugins.discovery import Plugins
 from nnconv.validators.accuracy.simulation import SIMULATIONS
 from nnconv.validators.latency import timed
 from nnconv.validators.models.source_model import SourceModel
@@ -47,28 +48,26 @@ class DeviceUnderTest(ABC):
         """`inputs` give the sizes, where shapes must be static. `literal` skips optimisation."""
 
 
-def open_under_test(
-    name: str, backends: Mapping[str, Backend], options: RunOptions
-) -> DeviceUnderTest:
+def open_under_test(name: str, plugins: Plugins, options: RunOptions) -> DeviceUnderTest:
     if name not in SIMULATIONS:
-        return _BackendDevice(name, backends, options)
+        return _BackendDevice(name, plugins, options)
     if options.compile_only:
         raise InputError(f"{name} is a simulation, and has no compiler", "leave out --compile-only")
     return _SimulatedDevice(SIMULATIONS[name])
 
 
 class _BackendDevice(DeviceUnderTest):
-    def __init__(self, name: str, backends: Mapping[str, Backend], options: RunOptions) -> None:
+    def __init__(self, name: str, plugins: Plugins, options: RunOptions) -> None:
         self._options = options
         self._device = open_device(
             name,
-            backends,
+            plugins.backends,
             threads=options.threads,
             compile_only=options.compile_only,
             platform=options.platform,
         )
         self.info = self._device.info
-        self._target = target_for(self.info.name, backends)
+        self._target = plugins.target(self.info.name)
         self._tuner = Tuner(self._target, options.settings, lambda: self._device)
 
     @contextmanager

@@ -59,7 +59,7 @@ class CaseHandler:
 
     def _engine(self, device: str) -> DeviceUnderTest:
         if device not in self._engines:
-            engine = open_under_test(device, self._plugins.backends, self._options)
+            engine = open_under_test(device, self._plugins, self._options)
             self._engines[device] = self._engines[engine.info.name] = engine
         return self._engines[device]
 

@@ -1,5 +1,8 @@
 """Fits each node of a model to a profile, in one walk, and lists all that cannot fit.
 
+    Max(a: uint8, b)   =>   Cast(Max(Cast(a), Cast(b)))   where there is only an int32 kernel
+    Softsign(x)        =>   x / (1 + Abs(x))              where there is none
+
 A node is offered to the profile's workarounds. If its rank is too high, that is lowered. If its
 kernel is missing, it is computed in another type, or else decomposed. The nodes that replace it
 are fitted in turn, but never by a rule that they came from, so the rewriting ends.

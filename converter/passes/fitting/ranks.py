@@ -1,6 +1,6 @@
 """Computes an operator on fewer axes, by merging those that it treats alike.
 
-    Add([2, 3, 4, 5, 6, 7], [6, 7])   ->   Reshape(Add([120, 42], [1, 42]))
+    Add([2, 3, 4, 5, 6, 7], [6, 7])   =>   Reshape(Add([120, 42], [1, 42]))
 
 Reshapes move no data, so they may have any rank. Only static shapes are lowered.
 """

@@ -1,6 +1,6 @@
 """Runs an operator in another type, where that gives exactly the same result.
 
-Max(a: uint8, b: uint8)   ->   Cast(Max(Cast(a, int32), Cast(b, int32)), uint8)
+Max(a: uint8, b: uint8)   =>   Cast(Max(Cast(a, int32), Cast(b, int32)), uint8)
 """
 
 from collections.abc import Callable

@@ -16,9 +16,9 @@ from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.framework import Context, Match, rewrite
 from nnconv.converter.passes.matching import (
     attribute,
-    broadcasts_to,
     dims,
     either_way,
+    fits_into,
     ints,
     operand,
     producer,
@@ -56,7 +56,7 @@ class _Moments:
     def fits(self, constant: ir.Value) -> bool:
         sizes = static_shape(constant) or ()
         outer = (1,) * ((rank(self.x) or 0) - len(self.shape))
-        return can_derive(constant) and broadcasts_to(sizes, outer + self.shape)
+        return can_derive(constant) and fits_into(sizes, outer + self.shape)
 
 
 def recognise_layer_norm(context: Context) -> int:

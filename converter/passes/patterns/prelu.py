@@ -16,7 +16,7 @@ import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOATS, Array
 from nnconv.converter.passes.framework import Context, rewrite
-from nnconv.converter.passes.matching import broadcasts_to, dims, small_constant
+from nnconv.converter.passes.matching import dims, fits_into, small_constant
 from nnconv.converter.passes.patterns.matcher import Op, Pattern
 
 _LARGEST_SLOPE = 1 << 16
@@ -61,7 +61,7 @@ def recognise_prelu(context: Context) -> int:
 def _replace(context: Context, node: ir.Node) -> ir.Value | None:
     for x, slope in _candidates(context, node):
         sizes = dims(x)
-        if x.dtype not in FLOATS or sizes is None or not broadcasts_to(slope.shape, sizes):
+        if x.dtype not in FLOATS or sizes is None or not fits_into(slope.shape, sizes):
             continue
         # With a slope of 0, the pieces and the kernel differ in -0.0.
         keeps_zeros = slope.all() or context.may_change.signed_zeros
