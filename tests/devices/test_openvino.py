@@ -119,6 +119,12 @@ CASES = {
         m = ReduceMean<axes=[1], keepdims=0>(x)  c = Sub(x, m)  s = Pow(c, two)
         v = ReduceMean<axes=[1]>(s)  a = Add(v, e)  r = Sqrt(a)  y = Div(c, r) }""",
     ),
+    "scaled product with a vector": (
+        19,
+        """(float[1, 8, 1] x, float[2, 4, 2] z) => (float[1, 8] y, float[2, 4] w)
+        <float[1] one = {0.3}, float[2] two = {0.5, -2}, float s = {1.7}> {
+        a = MatMul(x, one)  y = Mul(a, s)  b = MatMul(z, two)  w = Mul(b, s) }""",
+    ),
     "uneven split": (18, image("a, y = Split<axis=2, num_outputs=2>(x)", shape="1, 2, 5, 2")),
     "wrap": (
         19,
