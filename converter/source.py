@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 type Model = Graph | ir.Model
 """What a frontend builds: a graph of WebNN operators or, from an ONNX source, that model."""
 
+type ShapeInferrer = Callable[[ir.Model], Sequence[tuple[ir.DataType, ir.Shape | None]] | None]
+"""A runtime's view of a model's outputs, for operators that ONNX lacks. None if it has none."""
+
 _MOST_NAMES_LISTED = 20
 
 
@@ -59,6 +62,7 @@ class Extensions:
     formats: Formats
     tfjs_operators: Mapping[str, Callable[..., Any]]
     tfjs_layers: Mapping[str, Callable[..., Any]]
+    shape_inferrers: Mapping[str, ShapeInferrer]
 
 
 @dataclass

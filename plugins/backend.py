@@ -1,17 +1,67 @@
-"""The interface that every backend implements, built in or not."""
+"""The classes that a backend implements, and all that it needs besides `api.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 from types import MappingProxyType
 from typing import Literal
 
-from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.errors import MissingDeviceError, OutputError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.passes import opset_forms
+from nnconv.converter.passes.fitting import (
+    decompositions,
+    empty,
+    half,
+    integers,
+    movement,
+    quantization,
+    ranks,
+    recurrent,
+    recurrent_cells,
+    resampling,
+    retyping,
+)
+from nnconv.converter.passes.fitting.driver import fit, place_of
+from nnconv.converter.passes.fitting.profile import (
+    BOOL,
+    INTEGERS,
+    PROFILED,
+    Faults,
+    Profile,
+    Workaround,
+    by_operator,
+    workarounds_in,
+)
+from nnconv.converter.passes.permutations.site import PermutationSite
+from nnconv.converter.passes.tails import exact_tails
 from nnconv.converter.target import Target
+from nnconv.plugins.driver_tools import (
+    check_options,
+    interface,
+    packed,
+    processor_name,
+    unpacked,
+    without_weights,
+)
+from nnconv.plugins.probe import probe
+
+__all__ = [  # noqa: RUF022
+    # Drivers
+    "Backend", "FolderBackend", "Device", "DeviceInfo", "Session", "RuntimeOptions", "Timer",
+    "MissingDeviceError", "OutputError", "UnsupportedError", "Array", "check_options", "interface",
+    "packed", "processor_name", "unpacked", "without_weights", "probe", "place_of",
+    # Profiles
+    "Target", "BOOL", "INTEGERS", "PROFILED", "Faults", "Profile", "Workaround", "by_operator",
+    "workarounds_in", "PermutationSite", "exact_tails", "fit",
+    # Rules that write an operator with others, for any profile
+    "decompositions", "empty", "half", "integers", "movement", "quantization", "ranks", "recurrent",
+    "recurrent_cells", "resampling", "retyping", "opset_forms",
+]  # fmt: skip
 
 type RuntimeOptions = Mapping[str, str]
 """A runtime's options, as `--option KEY=VALUE` gives them."""
@@ -120,6 +170,37 @@ class Backend(ABC):
 
         `options` is passed only to an `open` that names it. An unknown one is an InputError.
         """
+
+
+class FolderBackend(Backend):
+    """A package with `TARGET` in `profiles/DEVICE.py` and `open_device` in `driver.py`.
+
+    Each is imported when it is needed, so the driver may import its runtime at the top.
+    """
+
+    installation: str
+    """How to get the runtime."""
+
+    def target(self, device: str) -> Target:
+        target: Target = import_module(f"{self.__module__}.profiles.{device}").TARGET
+        return target
+
+    def open(
+        self,
+        device: str,
+        *,
+        threads: int | None = None,
+        compile_only: bool = False,
+        platform: str | None = None,
+        options: RuntimeOptions | None = None,
+    ) -> Device:
+        try:
+            driver = import_module(f"{self.__module__}.driver")
+        except (ImportError, OSError) as error:
+            cause = f"{self.name}:{device} is not available: its runtime does not import ({error})"
+            raise MissingDeviceError(cause, self.installation) from None
+        opened: Device = driver.open_device(device, threads, compile_only, platform, options or {})
+        return opened
 
 
 def time_calls(call: Callable[[], object], runs: int, seconds: float) -> list[float]:

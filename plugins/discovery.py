@@ -54,12 +54,19 @@ class Plugins:
     reports: dict[str, ReportFormat] = field(default_factory=dict)
     tfjs_operators: dict[str, Callable[..., Any]] = field(default_factory=dict)
     tfjs_layers: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    shape_inferrers: dict[str, Callable[..., Any]] = field(default_factory=dict)
     providers: dict[tuple[str, str], str] = field(default_factory=dict)
     """The plugin that each thing comes from, by keys such as `("operators", "relu")`."""
 
     @property
     def extensions(self) -> Extensions:
-        return Extensions(self.operators, self.formats, self.tfjs_operators, self.tfjs_layers)
+        return Extensions(
+            self.operators,
+            self.formats,
+            self.tfjs_operators,
+            self.tfjs_layers,
+            self.shape_inferrers,
+        )
 
     def target(self, device: str) -> Target:
         return replace(target_for(device, self.backends), optimizations=self.passes)
@@ -84,7 +91,7 @@ class Plugins:
 _KINDS = {x.name: get_args(x.type)[-1] for x in fields(Plugins) if x.name != "providers"}
 _EXPORTS = [kind.upper() for kind in _KINDS]
 # A pass may run several times. Of two converters, the later is used.
-_MAY_SHARE_NAMES = ("passes", "tfjs_operators", "tfjs_layers")
+_MAY_SHARE_NAMES = ("passes", "tfjs_operators", "tfjs_layers", "shape_inferrers")
 
 
 def load_plugins(files: Sequence[Path] = ()) -> Plugins:

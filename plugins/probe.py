@@ -1,10 +1,14 @@
 """Tells a device that works from one that is only listed, such as an NPU with half a driver."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import onnx
 
 from nnconv.converter.errors import UnsupportedError
-from nnconv.plugins.backend import Device
+
+if TYPE_CHECKING:
+    from nnconv.plugins.backend import Device
 
 # Each takes a kernel to compute. The later ones are for a device that lacks the first.
 _PROBES = (

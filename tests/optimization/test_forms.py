@@ -56,7 +56,7 @@ def test_the_runtime_reorders_only_at_the_ends(channels, function, tmp_path):
 @pytest.mark.parametrize(("channels", "function"), BLOCKING)
 def test_other_targets_get_none_of_these_forms(channels, function):
     changes = check(between_convolutions(function, channels), IMAGE).changes
-    assert not changes["stay in the blocked layout"] + changes["widen channels"]
+    assert not changes["keep the NCHWc layout"] + changes["widen channels"]
 
 
 @pytest.mark.parametrize("channels", [32, 5])

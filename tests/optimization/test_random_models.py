@@ -147,5 +147,5 @@ def check_seed(seed):
 
 def test_random_models_keep_their_results():
     changes = sum((check_seed(seed).changes for seed in range(250)), Counter())
-    reached = ("choose layouts", "fold padding", "stay in the blocked layout", "widen channels")
+    reached = ("choose layouts", "fold padding", "keep the NCHWc layout", "widen channels")
     assert min(changes[name] for name in reached) >= 10

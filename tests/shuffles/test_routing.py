@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nnconv.converter.passes.permutations.forms import FORMS
+from nnconv.plugins.backends.openvino import forms as openvino_forms
 from nnconv.plugins.backends.ort.forms import permutations
 from tests.optimization.harness import BLOCKED, PLAIN, build, check, conv, optimize
 
@@ -166,7 +167,9 @@ def test_random_networks(target):
     assert sum(result.changes["route channels"] for result in results) > 80
 
 
-@pytest.mark.parametrize("rule", [permutations.on_ort_cpu, permutations.on_openvino_cpu])
+@pytest.mark.parametrize(
+    "rule", [permutations.fastest_permutation, openvino_forms.fastest_permutation]
+)
 @pytest.mark.parametrize(("shape", "axis"), [([30, 20, 12], 2), ([30, 20, 64], 2), ([2, 8, 9], 1)])
 @pytest.mark.parametrize(("sources", "sort"), [(2, False), (4, False), (4, True), (1, False)])
 def test_rules_name_a_form_that_is_offered(rule, shape, axis, sources, sort):

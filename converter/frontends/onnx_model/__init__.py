@@ -50,13 +50,13 @@ def prepare(model: ir.Model, reading: Reading) -> ir.Model:
         if settings.shapes:  # those of inputs that are cut away still fix the sizes at the cut
             interface.pin(graph, reading)
             checking.infer(model, trust_sizes=True)
-        interface.cut(model, settings.inputs, settings.outputs)
+        interface.cut(model, reading)
         interface.name_dimensions(graph, settings.shapes)
     if settings.shapes:
         interface.pin(graph, reading)
     if settings.shapes or settings.inputs:
         checking.infer(model, trust_sizes=True)
-    interface.require_described(model)
+    interface.require_described(model, reading)
     return model
 
 

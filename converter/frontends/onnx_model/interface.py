@@ -40,9 +40,9 @@ def pin(graph: ir.Graph, reading: Reading) -> None:
             )
 
 
-def cut(model: ir.Model, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+def cut(model: ir.Model, reading: Reading) -> None:
     """Start and end the graph at the named values, or at the results of the named nodes."""
-    graph = model.graph
+    graph, inputs, outputs = model.graph, reading.settings.inputs, reading.settings.outputs
     named = {node.name or "": [x for x in node.outputs if x.name] for node in graph}
     values = (*graph.inputs, *graph.initializers.values(), *_computed(graph))
     named |= {x.name: [x] for x in values if x.name}
@@ -52,7 +52,7 @@ def cut(model: ir.Model, inputs: Sequence[str], outputs: Sequence[str]) -> None:
             raise InputError(f"no value or node is named {quoted(name)}", hint)
     ends = dict.fromkeys(x for name in outputs for x in named[name])
     beginnings = dict.fromkeys(x for name in inputs for x in named[name])
-    shapes.describe(model, [*beginnings, *(x for x in ends if not x.is_graph_output())])
+    shapes.describe(model, [*beginnings, *(x for x in ends if not x.is_graph_output())], reading)
     if ends:
         graph.outputs.clear()
         graph.outputs.extend(ends)
@@ -65,11 +65,11 @@ def cut(model: ir.Model, inputs: Sequence[str], outputs: Sequence[str]) -> None:
     remove_unused_constants(graph)
 
 
-def require_described(model: ir.Model) -> None:
+def require_described(model: ir.Model, reading: Reading) -> None:
     """Inputs must be within the limits, and outputs need a type and a rank to be valid ONNX."""
     graph = model.graph
     if shapeless := [x for x in graph.outputs if x.shape is None]:
-        shapes.describe(model, shapeless)
+        shapes.describe(model, shapeless, reading)
     for x in _tensor_inputs(graph):
         with located(f"input {quoted(x.name)}"):
             Desc(x.dtype or ir.DataType.FLOAT, tuple(dim or 1 for dim in _shape(x))).checked()

@@ -1,7 +1,6 @@
 """Works out the shapes that ONNX's inference loses: in Shape arithmetic, or at foreign nodes."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
 
@@ -10,11 +9,10 @@ from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.cleanup.constant_folding import fold_constants
 from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, Context, remove_if_unused
 from nnconv.converter.passes.matching import SMALL, dims
+from nnconv.converter.source import Reading, ShapeInferrer
 
-_FATAL_ONLY = 4
 
-
-def describe(model: ir.Model, values: Sequence[ir.Value]) -> None:
+def describe(model: ir.Model, values: Sequence[ir.Value], reading: Reading) -> None:
     """Give values the types and shapes to declare for them as inputs or outputs.
 
     Each size is a number, a name from the model's inputs, or unknown. The model's nodes stay as
@@ -31,7 +29,7 @@ def describe(model: ir.Model, values: Sequence[ir.Value]) -> None:
         fold_constants(Context(op))
     wanted = {x: twins[x.name or ""] for x in values}
     if lost := [x for x in wanted.values() if x.type is None or x.shape is None]:
-        _ask_runtime(copy, lost)
+        _ask_runtimes(copy, lost, reading.extensions.shape_inferrers.values())
     names = {size for x in model.graph.inputs for size in dims(x) or ()}
     for x, twin in wanted.items():
         x.type = x.type or twin.type
@@ -39,10 +37,10 @@ def describe(model: ir.Model, values: Sequence[ir.Value]) -> None:
             x.shape = ir.Shape([n if isinstance(n, int) or n in names else None for n in sizes])
 
 
-def _ask_runtime(model: ir.Model, values: Sequence[ir.Value]) -> None:
-    """ONNX Runtime has shape rules for its own operators. It needs no weights to apply them."""
-    import onnxruntime
-
+def _ask_runtimes(
+    model: ir.Model, values: Sequence[ir.Value], inferrers: Iterable[ShapeInferrer]
+) -> None:
+    """A runtime has shape rules for its own operators. It needs no weights to apply them."""
     graph = model.graph
     graph.outputs.clear()
     graph.outputs.extend(values)
@@ -52,13 +50,8 @@ def _ask_runtime(model: ir.Model, values: Sequence[ir.Value]) -> None:
         if x.const_value is not None and x.const_value.size > SMALL:
             del graph.initializers[name]
             graph.inputs.extend([] if x.is_graph_input() else [x])
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, _FATAL_ONLY
-    with suppress(Exception):  # It may lack the operator too. Its errors share no narrower base.
-        content = ir.to_proto(model).SerializeToString()
-        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        for x, found in zip(values, session.get_outputs(), strict=True):
-            x.type = ir.TensorType(ir.DataType[found.type.removeprefix("tensor(")[:-1].upper()])
-            # It gives an unknown rank as it gives a scalar.
-            x.shape = ir.Shape(found.shape) if found.shape else x.shape
+    for infer in inferrers:
+        if found := infer(model):
+            for x, (dtype, shape) in zip(values, found, strict=True):
+                x.type, x.shape = ir.TensorType(dtype), x.shape if shape is None else shape
+            return

@@ -1,6 +1,6 @@
 """OpenVINO: Intel's NPUs and GPUs, and the CPU."""
 
-from nnconv.plugins.backends.base import LazyBackend
+from nnconv.plugins.backend import FolderBackend
 
 NPU_PLATFORMS = {
     "3720": "Meteor Lake, Arrow Lake",
@@ -12,7 +12,7 @@ NPU_PLATFORMS = {
 _PLATFORMS = {"npu": NPU_PLATFORMS}
 
 
-class OpenVino(LazyBackend):
+class OpenVino(FolderBackend):
     name = "openvino"
     devices = ("cpu", "gpu", "npu")
     npus = ("npu",)

@@ -12,12 +12,10 @@ import numpy as np
 import onnx_ir as ir
 import openvino as ov
 
-from nnconv.converter.errors import InputError, MissingDeviceError, UnsupportedError, quoted
-from nnconv.converter.graph.datatypes import Array
-from nnconv.plugins.backend import Device, DeviceInfo, RuntimeOptions, Session
+from nnconv.plugins import backend
+from nnconv.plugins.api import InputError, UnsupportedError, quoted
+from nnconv.plugins.backend import Array, Device, DeviceInfo, MissingDeviceError, Session, interface
 from nnconv.plugins.backends.openvino import NPU_PLATFORMS
-from nnconv.plugins.driver_tools import interface, packed, unpacked, without_weights
-from nnconv.plugins.probe import probe
 
 DEFAULT_NPU_PLATFORM = "4000"
 
@@ -70,7 +68,7 @@ class OpenVinoSession(Session):
     def __init__(self, compiled: Any, model: bytes | Path) -> None:
         self._request = compiled.create_infer_request()
         # The runtime merges the names of tensors that it finds equal, but keeps their order.
-        self._inputs, self._outputs = interface(without_weights(model))
+        self._inputs, self._outputs = interface(backend.without_weights(model))
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         self.timed_call(inputs)()
@@ -91,7 +89,7 @@ class OpenVinoSession(Session):
 def _fill(tensor: Any, array: Array) -> None:
     tensor.shape = ov.Shape(array.shape)
     if tensor.element_type.get_type_name() in _RAW_TYPES:
-        array = np.frombuffer(packed(array), tensor.data.dtype).reshape(tensor.data.shape)
+        array = np.frombuffer(backend.packed(array), tensor.data.dtype).reshape(tensor.data.shape)
     tensor.data[...] = array
 
 
@@ -99,7 +97,7 @@ def _to_array(tensor: Any) -> Array:
     dtype = _RAW_TYPES.get(tensor.element_type.get_type_name())
     if dtype is None:
         return np.array(tensor.data)
-    return unpacked(tensor.data.tobytes(), dtype, list(tensor.shape))
+    return backend.unpacked(tensor.data.tobytes(), dtype, list(tensor.shape))
 
 
 class OpenVinoDevice(Device):
@@ -161,7 +159,7 @@ def open_device(
     threads: int | None,
     compile_only: bool,
     platform: str | None,
-    options: RuntimeOptions,
+    options: backend.RuntimeOptions,
 ) -> Device:
     if "NPU_PLATFORM" in options:
         raise InputError("--option: nnconv sets NPU_PLATFORM itself", "use --platform")
@@ -170,7 +168,9 @@ def open_device(
     return _open_hardware(device, threads, options)
 
 
-def _open_hardware(device: str, threads: int | None, options: RuntimeOptions) -> OpenVinoDevice:
+def _open_hardware(
+    device: str, threads: int | None, options: backend.RuntimeOptions
+) -> OpenVinoDevice:
     name, plugin = f"openvino:{device}", device.upper()
     try:
         found = _core().get_property(plugin, "AVAILABLE_DEVICES")
@@ -190,14 +190,14 @@ def _open_hardware(device: str, threads: int | None, options: RuntimeOptions) ->
     return OpenVinoDevice(info, config if threads and device == "cpu" else {})
 
 
-def _open_npu_compiler(platform: str | None, options: RuntimeOptions) -> OpenVinoDevice:
+def _open_npu_compiler(platform: str | None, options: backend.RuntimeOptions) -> OpenVinoDevice:
     """Intel's compiler for one generation of NPU: by default, this machine's, or else 4000."""
     platform = platform or _installed_npu_platform() or DEFAULT_NPU_PLATFORM
     hardware = f"compiler for NPU {platform} ({NPU_PLATFORMS[platform]})"
     info = DeviceInfo("openvino:npu", _RUNTIME, hardware, "float16", "compiler", "npu", options)
     # The default compiler is the one in the package if there is one, and else the driver's.
     device = OpenVinoDevice(info, {"NPU_PLATFORM": platform, "NPU_DEFER_WEIGHTS_LOAD": True})
-    if error := probe(device, compile_only=True):
+    if error := backend.probe(device, compile_only=True):
         raise MissingDeviceError(
             f"openvino:npu cannot compile here: {_RUNTIME} found no NPU compiler",
             "the Windows package has one; on Linux it comes with the NPU driver,\n"

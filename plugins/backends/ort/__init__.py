@@ -1,9 +1,10 @@
 """ONNX Runtime: the CPU, or one GPU provider with no fallback."""
 
-from nnconv.plugins.backends.base import LazyBackend
+from nnconv.plugins.backend import FolderBackend
+from nnconv.plugins.backends.ort.shapes import infer_outputs
 
 
-class Ort(LazyBackend):
+class Ort(FolderBackend):
     name = "ort"
     # Core ML comes last: it may move work to the CPU, and does not say when.
     gpus = ("cuda", "directml", "webgpu", "coreml")
@@ -12,3 +13,4 @@ class Ort(LazyBackend):
 
 
 BACKENDS = [Ort()]
+SHAPE_INFERRERS = {"ort": infer_outputs}

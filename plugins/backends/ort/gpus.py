@@ -11,9 +11,7 @@ import onnxruntime as ort
 
 from nnconv.plugins.backend import Device, DeviceInfo
 from nnconv.plugins.backends.ort.providers import OrtProvider, ep_devices, hardware_name
-from nnconv.plugins.backends.ort.session import (
-    RUNTIME,
-)
+from nnconv.plugins.backends.ort.session import RUNTIME
 
 _MICROSOFT_PCI_VENDOR = 0x1414  # Its only adapters are software ones.
 

@@ -8,10 +8,8 @@ from typing import Any, ClassVar
 
 import onnxruntime as ort
 
-from nnconv.converter.errors import MissingDeviceError, UnsupportedError
-from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.passes.fitting.driver import place_of
-from nnconv.plugins.backend import DeviceInfo, RuntimeOptions, Session
+from nnconv.plugins import backend
+from nnconv.plugins.backend import Array, DeviceInfo, MissingDeviceError, Session, UnsupportedError
 from nnconv.plugins.backends.ort.session import (
     CPU_PROVIDER,
     FATAL_ONLY,
@@ -20,8 +18,6 @@ from nnconv.plugins.backends.ort.session import (
     OrtSession,
     create_session,
 )
-from nnconv.plugins.driver_tools import without_weights
-from nnconv.plugins.probe import probe
 
 _WOULD_FALL_BACK = "fallback to CPU EP has been explicitly disabled"
 
@@ -56,7 +52,7 @@ def _named_axes(model: bytes | Path) -> dict[str, tuple[str, int]]:
     """For each named dimension, an input and an axis that have it."""
     return {
         dim.dim_param: (x.name, axis)
-        for x in without_weights(model).graph.input
+        for x in backend.without_weights(model).graph.input
         for axis, dim in enumerate(x.type.tensor_type.shape.dim)
         if dim.dim_param
     }
@@ -69,14 +65,14 @@ class OrtProvider(OrtDevice):
     way_out: ClassVar[str]
     """What to try if the device is missing."""
 
-    def __init__(self, threads: int | None, options: RuntimeOptions) -> None:
+    def __init__(self, threads: int | None, options: backend.RuntimeOptions) -> None:
         super().__init__(threads, options)
         self._given = {key: value for key, value in options.items() if key not in self._entries}
         # A provider that cannot start logs pages before it fails. The error says the same.
         ort.set_default_logger_severity(FATAL_ONLY)
         self._find_provider()
         # A provider is listed whether or not it has a device, so one that fails is only missing.
-        if isinstance(error := probe(self), UnsupportedError):
+        if isinstance(error := backend.probe(self), UnsupportedError):
             raise self._missing("its provider found no device, or could not load")
         if error:
             reason = str(error).rpartition(" was false. ")[2].strip()  # after a C++ assertion
@@ -137,7 +133,7 @@ class OrtProvider(OrtDevice):
         # Older runtimes, such as the one that DirectML comes in, may not record the assignment.
         parts: list[Any] = getattr(session, "get_provider_graph_assignment_info", list)()
         lines = (
-            f"{place_of(node.name)}: {self.name} leaves {node.op_type} to the CPU"
+            f"{backend.place_of(node.name)}: {self.name} leaves {node.op_type} to the CPU"
             for part in parts
             if part.ep_name == CPU_PROVIDER
             for node in part.get_nodes()

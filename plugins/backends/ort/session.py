@@ -13,10 +13,9 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
 
-from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.graph.datatypes import Array
-from nnconv.plugins.backend import Device, DeviceInfo, RuntimeOptions, Session
-from nnconv.plugins.driver_tools import check_options, packed, processor_name, unpacked
+from nnconv.plugins import backend
+from nnconv.plugins.api import UnsupportedError
+from nnconv.plugins.backend import Array, Device, DeviceInfo, RuntimeOptions, Session, check_options
 
 RUNTIME = f"onnxruntime {ort.__version__}"
 FATAL_ONLY = 4
@@ -77,7 +76,7 @@ class OrtSession(Session):
 
 
 def _to_raw(array: Array) -> Any:
-    dtype, data = ir.DataType.from_numpy(array.dtype), packed(array)
+    dtype, data = ir.DataType.from_numpy(array.dtype), backend.packed(array)
     value = ort.OrtValue.ortvalue_from_shape_and_type(list(array.shape), dtype.value)
     ctypes.memmove(value.data_ptr(), data, len(data))
     return value
@@ -85,7 +84,7 @@ def _to_raw(array: Array) -> Any:
 
 def _from_raw(value: Any) -> Array:
     data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    return unpacked(data, ir.DataType(value.element_type()), value.shape())
+    return backend.unpacked(data, ir.DataType(value.element_type()), value.shape())
 
 
 class OrtDevice(Device):
@@ -126,13 +125,9 @@ class OrtDevice(Device):
         return self.load(compiled)
 
     def _options(self, optimize: bool = True) -> Any:
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = self._threads
-        options.log_severity_level = FATAL_ONLY
+        options = session_options(self._threads, optimize)
         for key, value in self._entries.items():
             options.add_session_config_entry(key, value)
-        if not optimize:
-            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         return options
 
     @abstractmethod
@@ -145,10 +140,18 @@ class OrtCpu(OrtDevice):
 
     def __init__(self, threads: int | None, options: RuntimeOptions) -> None:
         super().__init__(threads, options)
-        self.info = DeviceInfo(self.name, RUNTIME, processor_name(), options=options)
+        self.info = DeviceInfo(self.name, RUNTIME, backend.processor_name(), options=options)
 
     def _session(self, model: bytes | Path, new_options: Callable[[], Any]) -> Session:
         return OrtSession(create_session(model, new_options(), [CPU_PROVIDER]), {})
+
+
+def session_options(threads: int, optimize: bool) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, FATAL_ONLY
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return options
 
 
 def create_session(model: bytes | Path, options: Any, providers: list[Any] | None) -> Any:

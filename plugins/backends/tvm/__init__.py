@@ -1,9 +1,9 @@
 """Apache TVM, compiling through LLVM for this machine's CPU."""
 
-from nnconv.plugins.backends.base import LazyBackend
+from nnconv.plugins.backend import FolderBackend
 
 
-class Tvm(LazyBackend):
+class Tvm(FolderBackend):
     name = "tvm"
     devices = ("llvm",)
     installation = 'pip install "nnconv[tvm]"'

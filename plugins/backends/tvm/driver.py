@@ -15,16 +15,15 @@ import onnx
 import tvm
 from tvm.relax.frontend.onnx import from_onnx
 
-from nnconv.converter.errors import OutputError, UnsupportedError
-from nnconv.converter.graph.datatypes import Array
-from nnconv.plugins.backend import Device, DeviceInfo, RuntimeOptions, Session
-from nnconv.plugins.driver_tools import check_options, interface, processor_name, without_weights
+from nnconv.plugins import backend
+from nnconv.plugins.api import UnsupportedError
+from nnconv.plugins.backend import Array, Device, DeviceInfo, OutputError, RuntimeOptions, Session
 
 
 class TvmSession(Session):
     def __init__(self, executable: Any, model: bytes | Path) -> None:
         self._machine = tvm.relax.VirtualMachine(executable, tvm.cpu())
-        self._inputs, self._outputs = interface(without_weights(model))
+        self._inputs, self._outputs = backend.interface(backend.without_weights(model))
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         result: Any = self.timed_call(inputs)()
@@ -47,7 +46,7 @@ class TvmLlvm(Device):
         if threads:
             os.environ.setdefault("TVM_NUM_THREADS", str(threads))
         self.info = DeviceInfo(
-            "tvm:llvm", f"TVM {tvm.__version__}", processor_name(), options=options
+            "tvm:llvm", f"TVM {tvm.__version__}", backend.processor_name(), options=options
         )
 
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
@@ -74,7 +73,9 @@ class TvmLlvm(Device):
 def _target(options: RuntimeOptions) -> dict[str, Any]:
     """The options are attributes of the LLVM target, such as `mcpu` and `mattr`."""
     types = dict(tvm.target.TargetKind.options_from_name("llvm"))
-    check_options("tvm:llvm", options, [key for key in types if key not in ("kind", "keys")])
+    backend.check_options(
+        "tvm:llvm", options, [key for key in types if key not in ("kind", "keys")]
+    )
     target: dict[str, Any] = {"kind": "llvm", **options}
     for key, text in options.items():
         if types[key].startswith("Array"):

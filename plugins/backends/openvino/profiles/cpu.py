@@ -7,29 +7,23 @@ int64 and uint64, which are right while they fit in 32 bits and have no other wa
 
 from onnx_ir import DataType
 
-from nnconv.converter.graph.datatypes import (
-    FLOAT32,
-    FLOATS,
-    INT8,
-    INT32,
-    INT64,
-    NUMBERS,
-    UINT32,
-    UINT64,
-)
-from nnconv.converter.passes.fitting import decompositions, half, integers, quantization
-from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import (
+from nnconv.plugins.api import FLOAT32, FLOATS, INT8, INT32, INT64, NUMBERS, UINT32, UINT64
+from nnconv.plugins.backend import (
     BOOL,
     INTEGERS,
     Profile,
+    Target,
     Workaround,
     by_operator,
+    decompositions,
+    exact_tails,
+    fit,
+    half,
+    integers,
+    quantization,
     workarounds_in,
 )
-from nnconv.converter.passes.fitting.quantization import QUANTIZE_IN_FLOAT
-from nnconv.converter.passes.tails import exact_tails
-from nnconv.converter.target import Target
+from nnconv.plugins.backends.openvino.forms import fastest_permutation
 from nnconv.plugins.backends.openvino.workarounds import (
     OF_EVERY_PLUGIN,
     cpu_convolutions,
@@ -41,7 +35,6 @@ from nnconv.plugins.backends.openvino.workarounds import (
     scaled_sums,
 )
 from nnconv.plugins.backends.openvino.workarounds.cpu_integers import AS_INT32, BYTES, THROUGH_FLOAT
-from nnconv.plugins.backends.ort.forms import choices
 
 _REAL = (*FLOATS, DataType.DOUBLE)
 _OVERWRITES = "on AVX2 it overwrites its operand, which later operators may still read"
@@ -101,7 +94,11 @@ PROFILE = Profile(
 
 TARGET = Target(
     "openvino:cpu",
-    [QUANTIZE_IN_FLOAT, exact_tails("BatchNormalization", "Gelu", "Softplus"), fit(PROFILE)],
-    choices.OPENVINO_CPU,
+    [
+        quantization.QUANTIZE_IN_FLOAT,
+        exact_tails("BatchNormalization", "Gelu", "Softplus"),
+        fit(PROFILE),
+    ],
+    {"permutation": fastest_permutation},
     optional_inputs=False,
 )

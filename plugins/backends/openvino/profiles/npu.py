@@ -1,30 +1,21 @@
 """Intel's NPUs, as far as their compiler tells: no rule here comes from running on one."""
 
-from nnconv.converter.graph.datatypes import (
-    FLOAT16,
-    FLOATS,
-    INT8,
-    INT32,
-    INT64,
-    UINT8,
-    UINT32,
-    UINT64,
-)
-from nnconv.converter.passes.fitting import empty, movement, ranks, recurrent
-from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import (
+from nnconv.plugins.api import FLOAT16, FLOATS, INT8, INT32, INT64, UINT8, UINT32, UINT64
+from nnconv.plugins.backend import (
     BOOL,
     PROFILED,
     Profile,
+    Target,
     Workaround,
     by_operator,
+    empty,
+    fit,
+    movement,
+    ranks,
+    recurrent,
     workarounds_in,
 )
-from nnconv.converter.target import Target
-from nnconv.plugins.backends.openvino.workarounds import (
-    OF_EVERY_PLUGIN,
-    npu,
-)
+from nnconv.plugins.backends.openvino.workarounds import OF_EVERY_PLUGIN, npu
 
 _SIGNED = (*FLOATS, INT32, INT64)
 

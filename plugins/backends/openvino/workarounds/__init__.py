@@ -1,6 +1,6 @@
 """Ways around the faults of OpenVINO."""
 
-from nnconv.converter.passes.fitting.profile import workarounds_in
+from nnconv.plugins.backend import workarounds_in
 from nnconv.plugins.backends.openvino.workarounds import fourier, importer, optimizer, windows
 
 OF_EVERY_PLUGIN = workarounds_in(windows, importer, fourier, optimizer)

@@ -5,31 +5,12 @@ import math
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import (
-    FLOAT32,
-    INT8,
-    INT32,
-    INT64,
-    NIBBLES,
-    UINT8,
-    UINT32,
-    UINT64,
-)
-from nnconv.converter.passes.fitting.integers import reduce_by_halving
-from nnconv.converter.passes.fitting.movement import pad_by_gathering
-from nnconv.converter.passes.fitting.profile import INTEGERS, Faults
-from nnconv.converter.passes.fitting.retyping import fits
-from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.matching import (
-    attribute,
-    constant_of,
-    operands,
-    optional_operand,
-    reduced_axes,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, attribute, operands
+from nnconv.plugins.backend import INTEGERS, Faults, integers, movement, retyping
 
-AS_INT32 = (INT32, INT64, UINT64)
-BYTES = (INT8, UINT8)
+AS_INT32 = (api.INT32, api.INT64, api.UINT64)
+BYTES = (api.INT8, api.UINT8)
 THROUGH_FLOAT = "integers are rounded to float32"
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
@@ -38,7 +19,7 @@ fault = Faults(seen_in="OpenVINO 2026.5.1")
 @fault("Clip", (*AS_INT32, *BYTES), THROUGH_FLOAT)
 def clip_by_extremes(context: Context, node: ir.Node) -> Value:
     op, x = context.op, operands(node)[0]
-    low, high = optional_operand(node, 1), optional_operand(node, 2)
+    low, high = api.optional_operand(node, 1), api.optional_operand(node, 2)
     if low is not None:  # a Max that a Min follows would be fused into a Clip again
         x = op.Max(x, low) if high is None else op.Where(op.Less(x, low), low, x)
     return x if high is None else op.Min(x, high)
@@ -48,24 +29,24 @@ def clip_by_extremes(context: Context, node: ir.Node) -> Value:
 def cast_to_low_bits(context: Context, node: ir.Node) -> Value | None:
     """An integer, wrapped to 4 bits before it is cast to them."""
     op, to = context.op, ir.DataType(attribute(node, "to"))
-    if to not in NIBBLES or fits(operands(node)[0], to):
+    if to not in api.NIBBLES or retyping.fits(operands(node)[0], to):
         return None
-    low = op.BitwiseAnd(op.cast(operands(node)[0], INT32), 15)
+    low = op.BitwiseAnd(op.cast(operands(node)[0], api.INT32), 15)
     return op.Cast(op.Sub(op.BitwiseXor(low, 8), 8) if to.is_signed() else low, to=to)
 
 
-@fault("Cast", [UINT32], "uint32 is read as int32")
+@fault("Cast", [api.UINT32], "uint32 is read as int32")
 def cast_unsigned(context: Context, node: ir.Node) -> Value | None:
     op, to = context.op, ir.DataType(attribute(node, "to"))
     if not to.is_floating_point():
         return None
-    signed = op.Cast(op.Cast(operands(node)[0], to=INT32), to=FLOAT32)
+    signed = op.Cast(op.Cast(operands(node)[0], to=api.INT32), to=api.FLOAT32)
     return op.cast(op.Where(op.Less(signed, 0.0), op.Add(signed, 2.0**32), signed), to)
 
 
 @fault(
     "Transpose",
-    (*AS_INT32, UINT32),
+    (*AS_INT32, api.UINT32),
     "with an axis of size 1, the arithmetic next to it is done in float32",
 )
 def transpose_without_unit_axes(context: Context, node: ir.Node) -> Value | None:
@@ -78,30 +59,30 @@ def transpose_without_unit_axes(context: Context, node: ir.Node) -> Value | None
     return op.reshape(moved, [shape[axis] for axis in order])
 
 
-@fault("Where", (*AS_INT32, UINT32), THROUGH_FLOAT)
+@fault("Where", (*AS_INT32, api.UINT32), THROUGH_FLOAT)
 def select_by_arithmetic(context: Context, node: ir.Node) -> Value:
     """An integer Where. The difference may wrap, and the sum then wraps back."""
     op, (condition, *choices) = context.op, operands(node)
     # Folded in a wider or an unsigned type, the difference would saturate on its way to int32.
-    a, b = (op.cast(x, INT32) for x in choices)
-    chosen = op.Add(b, op.Mul(op.Cast(condition, to=INT32), op.Sub(a, b)))
+    a, b = (op.cast(x, api.INT32) for x in choices)
+    chosen = op.Add(b, op.Mul(op.Cast(condition, to=api.INT32), op.Sub(a, b)))
     return op.cast(chosen, op.dtype(choices[0]))
 
 
-@fault("Sub", [INT64], "a constant is negated first, and 2^31 then saturates")
+@fault("Sub", [api.INT64], "a constant is negated first, and 2^31 then saturates")
 def subtract_in_32_bits(context: Context, node: ir.Node) -> Value | None:
-    op, subtracted = context.op, constant_of(node.inputs[1])
-    if subtracted is None or not (subtracted == INT32.min).any():
+    op, subtracted = context.op, api.constant_of(node.inputs[1])
+    if subtracted is None or not (subtracted == api.INT32.min).any():
         return None
-    return op.Cast(op.Sub(*(op.Cast(x, to=INT32) for x in operands(node))), to=INT64)
+    return op.Cast(op.Sub(*(op.Cast(x, to=api.INT32) for x in operands(node))), to=api.INT64)
 
 
 @fault("ReduceMax ReduceMin", AS_INT32, THROUGH_FLOAT)
 def extreme_by_position(context: Context, node: ir.Node) -> Value | None:
     """An integer ReduceMax or ReduceMin. Along a named axis, it is the element at the ArgMax."""
-    if (tree := reduce_by_halving(context, node)) is not None:
+    if (tree := integers.reduce_by_halving(context, node)) is not None:
         return tree
-    op, x, axes = context.op, operands(node)[0], reduced_axes(node)
+    op, x, axes = context.op, operands(node)[0], api.reduced_axes(node)
     if not axes:
         return None
     for axis in axes:
@@ -112,8 +93,12 @@ def extreme_by_position(context: Context, node: ir.Node) -> Value | None:
 
 @fault("Pad", INTEGERS, "the padding value is rounded to float32")
 def pad_with_a_large_integer(context: Context, node: ir.Node) -> ir.Value | None:
-    value = optional_operand(node, 2)
-    return None if value is None or fits(value, FLOAT32) else pad_by_gathering(context, node)
+    value = api.optional_operand(node, 2)
+    return (
+        None
+        if value is None or retyping.fits(value, api.FLOAT32)
+        else movement.pad_by_gathering(context, node)
+    )
 
 
 @fault("BitShift", INTEGERS, THROUGH_FLOAT)
@@ -122,13 +107,13 @@ def shift_by_arithmetic(context: Context, node: ir.Node) -> Value:
     op, (x, amounts) = context.op, operands(node)
     dtype = op.dtype(x)
     powers = op.const([1 << i for i in range(min(dtype.bitwidth, 32))], dtype)
-    factors = op.Gather(powers, op.Cast(amounts, to=INT32))
+    factors = op.Gather(powers, op.Cast(amounts, to=api.INT32))
     return op.emit("Mul" if attribute(node, "direction") == "LEFT" else "Div", x, factors)
 
 
 @fault("ReduceMean", INTEGERS, THROUGH_FLOAT)
 def mean_as_a_quotient(context: Context, node: ir.Node) -> Value | None:
-    op, axes = context.op, reduced_axes(node)
+    op, axes = context.op, api.reduced_axes(node)
     if not axes:
         return None
     x = operands(node)[0]

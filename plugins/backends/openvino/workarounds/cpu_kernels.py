@@ -6,11 +6,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import FLOAT32, FLOATS, INT64, NUMBERS
-from nnconv.converter.passes.fitting import decompositions
-from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import attribute, dims, ints, operands
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, dims, operands
+from nnconv.plugins.backend import Faults, decompositions
 
 _MOST_COMPARISONS = 1 << 22
 _NAMED_AXIS_SIZE = 1 << 14
@@ -18,19 +16,21 @@ _NAMED_AXIS_SIZE = 1 << 14
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
-@fault("Greater GreaterOrEqual", FLOATS, "true for NaN")
+@fault("Greater GreaterOrEqual", api.FLOATS, "true for NaN")
 def compare_reversed(context: Context, node: ir.Node) -> Value:
     return context.op.emit(node.op_type.replace("Greater", "Less"), *reversed(node.inputs))
 
 
-@fault("PRelu", FLOATS, "fused into the operator that computes its slope, it swaps its operands")
+@fault(
+    "PRelu", api.FLOATS, "fused into the operator that computes its slope, it swaps its operands"
+)
 def prelu_with_a_computed_slope(context: Context, node: ir.Node) -> Value | None:
     return None if operands(node)[1].producer() is None else decompositions.prelu(context, node)
 
 
 @fault(
     "HardSigmoid",
-    FLOATS,
+    api.FLOATS,
     "an alpha or beta of 0 is taken as the default, and so is any beta when alpha is 1/6",
 )
 def hard_sigmoid_as_given(context: Context, node: ir.Node) -> Value | None:
@@ -42,13 +42,13 @@ def hard_sigmoid_as_given(context: Context, node: ir.Node) -> Value | None:
 
 @fault(
     "TopK",
-    NUMBERS,
+    api.NUMBERS,
     "equal values come in any order (put right up to k = 256, or k * size = 4 million)",
 )
 def top_k_in_order(context: Context, node: ir.Node) -> list[Value] | None:
     """Finds each index anew: the n-th of several equal results is that value's n-th occurrence."""
     op, x, indices = context.op, operands(node)[0], node.outputs[1]
-    before, k = dims(x), attribute(node, "k") or (ints(node, "k", 1) or [0])[0]
+    before, k = dims(x), attribute(node, "k") or (api.ints(node, "k", 1) or [0])[0]
     if not (before and (indices.uses() or indices.is_graph_output())):
         return None
     axis = attribute(node, "axis", -1) % len(before)
@@ -60,7 +60,7 @@ def top_k_in_order(context: Context, node: ir.Node) -> list[Value] | None:
     each = op.Unsqueeze(values, [axis + 1])
 
     def equals(others: Value) -> Value:
-        return op.Cast(op.Equal(each, op.Unsqueeze(others, [axis])), to=FLOAT32)
+        return op.Cast(op.Equal(each, op.Unsqueeze(others, [axis])), to=api.FLOAT32)
 
     most = k or longest
     triangle = np.tri(most, most, -1, np.float32)
@@ -68,11 +68,11 @@ def top_k_in_order(context: Context, node: ir.Node) -> list[Value] | None:
     if not k:
         earlier = op.Slice(earlier, [0, 0], op.Tile(node.inputs[1], [2]), [0, 1])
     repeats = op.ReduceSum(op.Mul(equals(values), earlier), [axis + 1])
-    seen = op.CumSum(equals(x), op.const(axis + 1, INT64))
+    seen = op.CumSum(equals(x), op.const(axis + 1, api.INT64))
     passed = op.ReduceSum(
-        op.Cast(op.LessOrEqual(seen, repeats), to=FLOAT32), [axis + 1], keepdims=0
+        op.Cast(op.LessOrEqual(seen, repeats), to=api.FLOAT32), [axis + 1], keepdims=0
     )
-    ordered = op.Cast(passed, to=INT64)
+    ordered = op.Cast(passed, to=api.INT64)
     if op.dtype(x).is_floating_point():  # NaN equals nothing, and so is never found
         ordered = op.Where(op.IsNaN(values), unordered, ordered)
     return [values, ordered]
@@ -80,7 +80,7 @@ def top_k_in_order(context: Context, node: ir.Node) -> list[Value] | None:
 
 @fault(
     "Cast",
-    NUMBERS,
+    api.NUMBERS,
     "a cast to bool is refused after a Split, or after Slices that it merges into one",
 )
 def compare_with_zero(context: Context, node: ir.Node) -> Value | None:

@@ -6,25 +6,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emit.traits import ELEMENTWISE, RESHAPES
-from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.graph.datatypes import FLOATS, NUMBERS
-from nnconv.converter.passes.fitting import recurrent
-from nnconv.converter.passes.fitting.profile import PROFILED, Faults
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.layout.transposes import moves_no_data, permutation_of
-from nnconv.converter.passes.matching import (
-    attribute,
-    constant_of,
-    dims,
-    ints,
-    is_constant,
-    operands,
-    rank,
-    same_shape,
-    static_shape,
-    use_count,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, dims, operands, rank, traits
+from nnconv.plugins.backend import PROFILED, Faults, recurrent
 
 _OTHER_RANK = "above rank 6, if a dimension is a name, a kernel for another rank may be used"
 
@@ -33,7 +17,7 @@ _MOST_AXES_WITH_NAMES = 6
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
-@fault(" ".join([*sorted(ELEMENTWISE), "Expand"]), PROFILED, _OTHER_RANK)
+@fault(" ".join([*sorted(traits.ELEMENTWISE), "Expand"]), PROFILED, _OTHER_RANK)
 def flatten_deep_operands(context: Context, node: ir.Node) -> Value | None:
     """An element-wise operator on many axes, some of them named, as one on a single axis."""
     op, result = context.op, node.outputs[0]
@@ -41,53 +25,57 @@ def flatten_deep_operands(context: Context, node: ir.Node) -> Value | None:
         return None
     tensors = [x for x in node.inputs if x and rank(x)]
     may_broadcast = len(tensors) > 1 or node.op_type == "Expand"
-    if may_broadcast and not all(same_shape(x, result) for x in tensors):
+    if may_broadcast and not all(api.same_shape(x, result) for x in tensors):
         cause = f"cannot broadcast named dimensions over more than {_MOST_AXES_WITH_NAMES} axes"
-        raise UnsupportedError(cause)
+        raise api.UnsupportedError(cause)
     (flat,) = again(op, node, *(op.Reshape(x, [-1]) if x in tensors else x for x in node.inputs))
     return op.Reshape(flat, op.Shape(tensors[0]))
 
 
 @fault(
     "BatchNormalization LayerNormalization ReduceLogSum ReduceLogSumExp ReduceSumSquare",
-    FLOATS,
+    api.FLOATS,
     _OTHER_RANK,
 )
 def refuse_deep_operand(context: Context, node: ir.Node) -> None:
     """For an operator that the runtime itself writes out with element-wise ones."""
     if _is_deep(operands(node)[0]):
         limit = f"named dimensions on more than {_MOST_AXES_WITH_NAMES} axes"
-        raise UnsupportedError(f"has no {node.op_type} for {limit}")
+        raise api.UnsupportedError(f"has no {node.op_type} for {limit}")
 
 
 def _is_deep(x: Value) -> bool:
-    return (rank(x) or 0) > _MOST_AXES_WITH_NAMES and static_shape(x) is None
+    return (rank(x) or 0) > _MOST_AXES_WITH_NAMES and api.static_shape(x) is None
 
 
-@fault("GRU LSTM", FLOATS, "arithmetic on a last state of one number can gain an axis")
+@fault("GRU LSTM", api.FLOATS, "arithmetic on a last state of one number can gain an axis")
 def unroll_one_unit(context: Context, node: ir.Node) -> Sequence[Value] | None:
-    states = [y for y in node.outputs[1:] if static_shape(y) == (1, 1, 1)]
-    is_computed_on = any(user.op_type not in RESHAPES for y in states for user, _ in y.uses())
+    states = [y for y in node.outputs[1:] if api.static_shape(y) == (1, 1, 1)]
+    is_computed_on = any(
+        user.op_type not in traits.RESHAPES for y in states for user, _ in y.uses()
+    )
     return recurrent.unroll(context, node) if is_computed_on else None
 
 
-@fault("Tile", NUMBERS, "a single channel is repeated in the wrong layout if a dimension is a name")
+@fault(
+    "Tile", api.NUMBERS, "a single channel is repeated in the wrong layout if a dimension is a name"
+)
 def repeat_channel_first(context: Context, node: ir.Node) -> Value | None:
     """A Tile of a single channel, as a Gather of that and a Tile of the other axes."""
-    op, x, repeats = context.op, operands(node)[0], ints(node, "repeats", 1)
+    op, x, repeats = context.op, operands(node)[0], api.ints(node, "repeats", 1)
     sizes = dims(x) or ()
     if repeats is None or len(sizes) not in (4, 5) or sizes[1] != 1 or repeats[1] < 2:
         return None
-    if static_shape(x) is not None:
+    if api.static_shape(x) is not None:
         return None
     channels = op.Gather(x, op.const(np.zeros(repeats[1], np.int64)), axis=1)
     return op.Tile(channels, [repeats[0], 1, *repeats[2:]])
 
 
-@fault("Tile", NUMBERS, "computed repeats of four axes or more leave the result unwritten")
+@fault("Tile", api.NUMBERS, "computed repeats of four axes or more leave the result unwritten")
 def tile_axis_by_axis(context: Context, node: ir.Node) -> Value | None:
     op, (x, repeats) = context.op, operands(node)[:2]
-    if is_constant(repeats) or (count := rank(x) or 0) < 4:
+    if api.is_constant(repeats) or (count := rank(x) or 0) < 4:
         return None
     for chosen in np.eye(count, dtype=np.int64):
         x = op.Tile(x, op.Add(op.Mul(repeats, chosen), 1 - chosen))
@@ -96,7 +84,7 @@ def tile_axis_by_axis(context: Context, node: ir.Node) -> Value | None:
 
 @fault(
     "GRU LSTM",
-    FLOATS,
+    api.FLOATS,
     "a Transpose of the same sequence is merged with the layer's own, and then dropped",
 )
 def recur_over_a_copy(context: Context, node: ir.Node) -> list[Value] | None:
@@ -108,13 +96,13 @@ def recur_over_a_copy(context: Context, node: ir.Node) -> list[Value] | None:
 
 @fault(
     "Transpose",
-    FLOATS,
+    api.FLOATS,
     "its user reads stale memory if its operand is also joined or reshaped in place",
 )
 def transpose_a_copy(context: Context, node: ir.Node) -> list[Value] | None:
     """A Transpose may become only a view, of memory that may then be moved."""
     (x,) = operands(node)
-    if is_constant(x) or use_count(x) == 1 or not _is_computed_in_place(x, apart_from=node):
+    if api.is_constant(x) or api.use_count(x) == 1 or not _is_computed_in_place(x, apart_from=node):
         return None
     return again(context.op, node, context.op.Max(x, x))
 
@@ -138,26 +126,26 @@ def _is_computed_in_place(x: Value, apart_from: ir.Node) -> bool:
 
 def _is_view(node: ir.Node) -> bool:
     if node.op_type == "Transpose":
-        order = permutation_of(node)
-        return order is not None and moves_no_data(dims(node.inputs[0]), order)
-    return node.op_type in RESHAPES
+        order = api.permutation_of(node)
+        return order is not None and api.moves_no_data(dims(node.inputs[0]), order)
+    return node.op_type in traits.RESHAPES
 
 
 @fault(
     "Gemm Transpose",
-    FLOATS,
+    api.FLOATS,
     "square weights that are read both plain and transposed are packed only once",
 )
 def transpose_shared_weights(context: Context, node: ir.Node) -> list[Value] | None:
     """Gives a Gemm or Transpose its own, transposed, copy of a square matrix that others read."""
     op, is_gemm = context.op, node.op_type == "Gemm"
     weights = operands(node)[is_gemm]
-    shape = static_shape(weights) or ()
+    shape = api.static_shape(weights) or ()
     is_square = len(shape) == 2 and shape[0] == shape[1]
-    if not is_square or use_count(weights) == 1:
+    if not is_square or api.use_count(weights) == 1:
         return None
     transposes = attribute(node, "transB") if is_gemm else attribute(node, "perm", [1])[0]
-    if not transposes or (data := constant_of(weights)) is None:
+    if not transposes or (data := api.constant_of(weights)) is None:
         return None
     own = op.const(data.T.copy())
     return again(op, node, node.inputs[0], own, *node.inputs[2:], transB=0) if is_gemm else [own]

@@ -4,10 +4,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.matching import attribute, dims, ints, operands, optional_operand
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, attribute, dims, operands
+from nnconv.plugins.backend import Faults
 from nnconv.plugins.backends.openvino.workarounds.windows import REALS
 
 _AXIS_IS_AN_OPERAND = 20
@@ -24,20 +23,20 @@ fault = Faults(seen_in="OpenVINO 2026.5.1")
 def transform_as_given(context: Context, node: ir.Node) -> Value | None:
     op, x, sizes = context.op, operands(node)[0], dims(node.inputs[0]) or ()
     is_new, is_inverse = op.opset >= _AXIS_IS_AN_OPERAND, attribute(node, "inverse")
-    axes = ints(node, "axis", 2, [-2]) if is_new else [attribute(node, "axis", 1)]
+    axes = api.ints(node, "axis", 2, [-2]) if is_new else [attribute(node, "axis", 1)]
     is_axis_read = axes is not None and (axes[0] == 1 if is_new else axes[0] > 0)
     is_real_inverse = is_inverse and (sizes[-1:] != (2,) or attribute(node, "onesided"))
-    if is_axis_read and not is_real_inverse and optional_operand(node, 1) is None:
+    if is_axis_read and not is_real_inverse and api.optional_operand(node, 1) is None:
         return None
     axis = axes[0] % len(sizes) if axes and sizes else 0
     size, parts = (sizes[axis], sizes[-1]) if axes and sizes else (None, None)
-    lengths = ints(node, "dft_length", 1, [size]) if isinstance(size, int) else None
+    lengths = api.ints(node, "dft_length", 1, [size]) if isinstance(size, int) else None
     if (
         not (lengths and isinstance(size, int) and isinstance(parts, int))
         or max(size, *lengths) > _LONGEST_SIGNAL
         or (is_inverse and attribute(node, "onesided"))
     ):
-        raise UnsupportedError(
+        raise api.UnsupportedError(
             f"has this DFT only along a constant axis of a fixed size up to {_LONGEST_SIGNAL}, "
             "and not as a one-sided inverse"
         )

@@ -4,23 +4,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import FLOAT32, FLOATS, INT8, INT64, NUMBERS, UINT8
-from nnconv.converter.passes import opset_forms
-from nnconv.converter.passes.fitting import movement, recurrent
-from nnconv.converter.passes.fitting.profile import PROFILED, Faults
-from nnconv.converter.passes.fitting.recurrent_cells import activations_of
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import (
-    attribute,
-    dims,
-    ints,
-    is_constant,
-    operands,
-    optional_operand,
-    rank,
-    static_shape,
-)
+from nnconv.plugins import api, backend
+from nnconv.plugins.api import Context, again, attribute, dims, operands, rank
+from nnconv.plugins.backend import PROFILED, Faults, movement, opset_forms, recurrent
 from nnconv.plugins.backends.openvino.workarounds.windows import REALS
 
 _LARGEST_FLOAT8: dict[ir.DataType | None, float] = {
@@ -32,7 +18,7 @@ _PLAIN_ACTIVATIONS = {"Relu", "Sigmoid", "Tanh"}
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
-def _norm(op: Emitter, x: Value, p: int, axes: list[int]) -> Value:
+def _norm(op: api.Emitter, x: Value, p: int, axes: list[int]) -> Value:
     if p in (1, 2):
         return op.emit(f"ReduceL{p}", x, axes)
     return op.Pow(op.ReduceSum(op.Pow(op.Abs(x), float(p)), axes), 1 / p)
@@ -49,7 +35,7 @@ def _normalize_exactly(context: Context, node: ir.Node) -> Value:
 @fault("GlobalLpPool", REALS, "named dimensions are refused")
 def _pool_as_a_norm(context: Context, node: ir.Node) -> Value | None:
     op, (x,) = context.op, operands(node)
-    if static_shape(x) is not None or not (count := rank(x)):
+    if api.static_shape(x) is not None or not (count := rank(x)):
         return None
     norm = _norm(op, opset_forms.widened(op, x), attribute(node, "p", 2), [*range(2, count)])
     return op.cast(norm, op.dtype(x))
@@ -92,11 +78,11 @@ def _gather_from_a_corner(context: Context, node: ir.Node) -> list[Value] | None
     axes = [i for i, size in enumerate(before) if i != own and (not size or size != after[i])]
     if not axes:
         return None
-    ends = op.Gather(op.Shape(indices), op.const(axes, INT64))
+    ends = op.Gather(op.Shape(indices), op.const(axes, api.INT64))
     return again(op, node, op.Slice(x, [0] * len(axes), ends, axes), indices)
 
 
-@fault("ReduceMax ReduceMin", FLOATS, "the result for no elements is finite")
+@fault("ReduceMax ReduceMin", api.FLOATS, "the result for no elements is finite")
 def _extreme_of_nothing(context: Context, node: ir.Node) -> Value | None:
     if 0 not in (dims(node.inputs[0]) or ()):
         return None
@@ -107,11 +93,11 @@ def _extreme_of_nothing(context: Context, node: ir.Node) -> Value | None:
 
 @fault(
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare",
-    (*NUMBERS, *REALS),
+    (*api.NUMBERS, *REALS),
     "noop_with_empty_axes also skips what is done to each element",
 )
 def _reduce_over_no_axes(context: Context, node: ir.Node) -> Value | None:
-    if not attribute(node, "noop_with_empty_axes") or ints(node, "axes", 1, ()) != []:
+    if not attribute(node, "noop_with_empty_axes") or api.ints(node, "axes", 1, ()) != []:
         return None
     op, x = context.op, operands(node)[0]
     if node.op_type == "ReduceSumSquare":
@@ -123,7 +109,7 @@ def _reduce_over_no_axes(context: Context, node: ir.Node) -> Value | None:
 
 @fault(
     "QLinearConv QLinearMatMul",
-    (INT8, UINT8),
+    (api.INT8, api.UINT8),
     "a scale for each channel is refused, and so is a product with a vector",
 )
 def _quantize_around_vectors(context: Context, node: ir.Node) -> Value | None:
@@ -136,8 +122,8 @@ def quantize_around(context: Context, node: ir.Node) -> Value:
     op, given, is_conv = context.op, operands(node), node.op_type == "QLinearConv"
     x = op.DequantizeLinear(*given[:3])
     weights = op.DequantizeLinear(*given[3:6], axis=0 if is_conv else -1)
-    bias = optional_operand(node, 8)
-    bias = bias and op.Mul(op.Cast(bias, to=FLOAT32), op.Mul(given[1], given[4]))
+    bias = api.optional_operand(node, 8)
+    bias = bias and op.Mul(op.Cast(bias, to=api.FLOAT32), op.Mul(given[1], given[4]))
     y = op.Conv(x, weights, bias, **node.attributes) if is_conv else op.MatMul(x, weights)
     return op.QuantizeLinear(y, *given[6:8])
 
@@ -155,17 +141,24 @@ def _saturate_first(context: Context, node: ir.Node) -> list[Value] | None:
 
 @fault(
     "GRU LSTM RNN",
-    FLOATS,
+    api.FLOATS,
     "peepholes, input_forget, the second direction's activations and, if a dimension is a "
     "name, sequence_lens are ignored; only Relu, Sigmoid and Tanh are accepted",
 )
 def _recur_as_given(context: Context, node: ir.Node) -> list[Value] | None:
-    directions, lengths = activations_of(node), optional_operand(node, 4)
+    directions, lengths = (
+        backend.recurrent_cells.activations_of(node),
+        api.optional_operand(node, 4),
+    )
     is_right = (
         directions[0] == directions[-1]
         and {activation.name for activation in directions[0]} <= _PLAIN_ACTIVATIONS
-        and optional_operand(node, 7) is None
+        and api.optional_operand(node, 7) is None
         and not attribute(node, "input_forget")
-        and (lengths is None or static_shape(node.inputs[0]) is not None or is_constant(lengths))
+        and (
+            lengths is None
+            or api.static_shape(node.inputs[0]) is not None
+            or api.is_constant(lengths)
+        )
     )
     return None if is_right else recurrent.write_out(context, node)

@@ -7,52 +7,40 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emit.traits import ELEMENTWISE
-from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, INT64, UINT8, UINT32, UINT64
-from nnconv.converter.passes.fitting.movement import with_pads
-from nnconv.converter.passes.fitting.profile import BOOL, PROFILED, Faults
-from nnconv.converter.passes.fitting.ranks import lower_rank, rank_of
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import (
-    attribute,
-    constant_of,
-    either_way,
-    operands,
-    rank,
-    small_constant,
-    static_shape,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, operands, rank, traits
+from nnconv.plugins.backend import BOOL, PROFILED, Faults, movement, ranks
 
 _CAST_DETOURS = {
-    (INT32, UINT32): INT64,
-    (INT8, BOOL): INT32,
-    (INT8, UINT64): INT32,
-    (BOOL, INT8): INT32,
+    (api.INT32, api.UINT32): api.INT64,
+    (api.INT8, BOOL): api.INT32,
+    (api.INT8, api.UINT64): api.INT32,
+    (BOOL, api.INT8): api.INT32,
 }
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
-@fault("Cast", (INT32, INT8, BOOL), "some pairs of types do not compile")
+@fault("Cast", (api.INT32, api.INT8, BOOL), "some pairs of types do not compile")
 def cast_by_detour(context: Context, node: ir.Node) -> Value | None:
     op, (x,), to = context.op, operands(node), ir.DataType(attribute(node, "to"))
     between = _CAST_DETOURS.get((op.dtype(x), to))
     return None if between is None else op.Cast(op.Cast(x, to=between), to=to)
 
 
-@fault("Tan", FLOATS, "some images kill the compiler")
+@fault("Tan", api.FLOATS, "some images kill the compiler")
 def merge_axes(context: Context, node: ir.Node) -> list[Value] | None:
-    return lower_rank(context.op, node, 4) if rank_of(node) > 1 else None
+    return ranks.lower_rank(context.op, node, 4) if ranks.rank_of(node) > 1 else None
 
 
-@fault("Add Sub", FLOATS, "at rank 5, one with a single constant number does not compile")
+@fault("Add Sub", api.FLOATS, "at rank 5, one with a single constant number does not compile")
 def shift_by_a_vector(context: Context, node: ir.Node) -> list[Value] | None:
     """An Add or Sub of rank 5 with one number, which alone would be moved through a Reshape."""
-    op, shape = context.op, static_shape(node.outputs[0])
+    op, shape = context.op, api.static_shape(node.outputs[0])
     if shape is None or len(shape) < 5:
         return None
-    for x, y in either_way(node):
-        if (number := small_constant(y, 1)) is not None and static_shape(x) == shape:
+    for x, y in api.either_way(node):
+        if (number := api.small_constant(y, 1)) is not None and api.static_shape(x) == shape:
             length = next((size for size in reversed(shape) if size > 1), 1)
             vector = op.const(np.full(length, number.item(), number.dtype))
             rows = op.reshape(x, [prod(shape) // length, length])
@@ -62,20 +50,28 @@ def shift_by_a_vector(context: Context, node: ir.Node) -> list[Value] | None:
 
 
 @fault(
-    " ".join(sorted(ELEMENTWISE)),
+    " ".join(sorted(traits.ELEMENTWISE)),
     PROFILED,
     "at rank 5, broadcasting can be refused or kill the compiler",
 )
 def broadcast_at_rank_four(context: Context, node: ir.Node) -> list[Value] | None:
-    shapes = {static_shape(x) for x in operands(node) if rank(x)}
-    return lower_rank(context.op, node, 4) if len(shapes) > 1 and rank_of(node) > 4 else None
+    shapes = {api.static_shape(x) for x in operands(node) if rank(x)}
+    return (
+        ranks.lower_rank(context.op, node, 4)
+        if len(shapes) > 1 and ranks.rank_of(node) > 4
+        else None
+    )
 
 
-@fault("Pow", FLOATS, "a uniform exponent that enlarges its base does not compile")
+@fault("Pow", api.FLOATS, "a uniform exponent that enlarges its base does not compile")
 def expand_after_power(context: Context, node: ir.Node) -> Value | None:
     """A Pow whose exponent is one number throughout, and is larger than its base."""
-    op, (base, exponent), shape = context.op, operands(node), static_shape(node.outputs[0])
-    if shape is None or static_shape(base) == shape or (data := constant_of(exponent)) is None:
+    op, (base, exponent), shape = context.op, operands(node), api.static_shape(node.outputs[0])
+    if (
+        shape is None
+        or api.static_shape(base) == shape
+        or (data := api.constant_of(exponent)) is None
+    ):
         return None
     if len(numbers := np.unique(data)) != 1:
         return None
@@ -84,12 +80,12 @@ def expand_after_power(context: Context, node: ir.Node) -> Value | None:
 
 @fault(
     "AveragePool Conv LpPool MaxPool",
-    (*FLOATS, INT8, UINT8),
+    (*api.FLOATS, api.INT8, api.UINT8),
     "a stride along an axis of size 1 does not compile",
 )
 def unstride_single_steps(context: Context, node: ir.Node) -> list[Value] | None:
     """An axis of size 1, with no padding, leaves a window nowhere to stride to."""
-    shape, strides = static_shape(node.inputs[0]), attribute(node, "strides", ())
+    shape, strides = api.static_shape(node.inputs[0]), attribute(node, "strides", ())
     if shape is None or not strides:
         return None
     pads = attribute(node, "pads") or (0, 0) * len(strides)
@@ -104,7 +100,7 @@ def unstride_single_steps(context: Context, node: ir.Node) -> list[Value] | None
 def scatter_a_list(context: Context, node: ir.Node) -> list[Value] | None:
     """A ScatterND whose indices are a matrix, with one position in each row."""
     op, (x, indices, updates) = context.op, operands(node)
-    shape, index_shape = static_shape(x), static_shape(indices)
+    shape, index_shape = api.static_shape(x), api.static_shape(indices)
     if shape is None or index_shape is None or len(index_shape) == 2:
         return None
     count, depth = prod(index_shape[:-1]), index_shape[-1]
@@ -114,29 +110,29 @@ def scatter_a_list(context: Context, node: ir.Node) -> list[Value] | None:
 
 @fault(
     "ConvTranspose",
-    FLOATS,
+    api.FLOATS,
     "depthwise, with several outputs per channel, it can hang or kill the compiler",
 )
 def transposed_per_output(context: Context, node: ir.Node) -> list[Value] | None:
     """A depthwise ConvTranspose with several outputs per channel, on a copy of it for each."""
     op, (x, filter, *bias), groups = context.op, operands(node), attribute(node, "group", 1)
-    channels, outputs, *window = static_shape(filter) or (0, 0)
+    channels, outputs, *window = api.static_shape(filter) or (0, 0)
     if groups == 1 or groups != channels or outputs == 1:
         return None
-    copies = op.Gather(x, op.const(np.arange(channels).repeat(outputs), INT32), axis=1)
+    copies = op.Gather(x, op.const(np.arange(channels).repeat(outputs), api.INT32), axis=1)
     filter = op.reshape(filter, [channels * outputs, 1, *window])
     return again(op, node, copies, filter, *bias, group=channels * outputs)
 
 
 @fault(
     "ConvTranspose",
-    FLOATS,
+    api.FLOATS,
     "padding with dilation, a small input or a small filter can hang or kill the compiler",
 )
 def crop_after_transposed(context: Context, node: ir.Node) -> Value | None:
     """A ConvTranspose without its padding, and a Slice. The usual paddings are left alone."""
     x, filter, *_ = operands(node)
-    pads, shape, window = attribute(node, "pads", ()), static_shape(x), static_shape(filter)
+    pads, shape, window = attribute(node, "pads", ()), api.static_shape(x), api.static_shape(filter)
     if not any(pads) or shape is None or window is None or attribute(node, "output_shape"):
         return None
     count = len(pads) // 2
@@ -146,20 +142,20 @@ def crop_after_transposed(context: Context, node: ir.Node) -> Value | None:
     if not is_dilated and all(max(start, end) < taps <= size for start, end, taps, size in axes):
         return None
     (whole,) = again(context.op, node, *node.inputs, pads=None)
-    ends = [-end or INT64.max for end in after]
+    ends = [-end or api.INT64.max for end in after]
     return context.op.Slice(whole, [*before], ends, [*range(2, 2 + count)])
 
 
 @fault(
     "AveragePool",
-    FLOATS,
+    api.FLOATS,
     "a padded window that is as large as the input, or larger, does not compile",
 )
 def average_over_padding(context: Context, node: ir.Node) -> Value | None:
     """An AveragePool that counts its padding, over the share of each window that is input."""
     op, (x,) = context.op, operands(node)
     pads, window = attribute(node, "pads", ()), attribute(node, "kernel_shape")
-    shape, result = static_shape(x), static_shape(node.outputs[0])
+    shape, result = api.static_shape(x), api.static_shape(node.outputs[0])
     if not any(pads) or shape is None or result is None:
         return None
     fits = all(taps < size for taps, size in zip(window, shape[2:], strict=True))
@@ -172,5 +168,5 @@ def average_over_padding(context: Context, node: ir.Node) -> Value | None:
         starts = np.arange(positions) * strides[axis] - pads[axis]
         taps = starts[:, None] + np.arange(window[axis]) * dilations[axis]
         shares.append(((taps >= 0) & (taps < size)).mean(1))
-    (mean,) = again(op, node, with_pads(op, x, pads), pads=None)
+    (mean,) = again(op, node, movement.with_pads(op, x, pads), pads=None)
     return op.Div(mean, op.const(reduce(np.multiply.outer, shares), op.dtype(x)))

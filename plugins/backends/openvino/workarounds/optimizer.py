@@ -3,45 +3,39 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, INT64, NIBBLES, NUMBERS
-from nnconv.converter.passes.fitting import decompositions
-from nnconv.converter.passes.fitting.profile import INTEGERS, PROFILED, Faults
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import (
-    attribute,
-    either_way,
-    is_constant,
-    operands,
-    producer,
-    rank,
-    reduced_axes,
-    small_constant,
-    use_count,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, operands, producer, rank
+from nnconv.plugins.backend import INTEGERS, PROFILED, Faults, decompositions
 
 _LOSES_AXES = "the optimiser loses the extra axes of a single number that it moves or fuses"
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
-@fault("Add Div Max Min Mul Pow Sub", NUMBERS, _LOSES_AXES)
+@fault("Add Div Max Min Mul Pow Sub", api.NUMBERS, _LOSES_AXES)
 def _raise_rank_first(context: Context, node: ir.Node) -> list[Value] | None:
     """Arithmetic with one number that has more axes than the other operand."""
     op = context.op
-    for x, number in either_way(node):
-        data, own = small_constant(number, 1), rank(x)
+    for x, number in api.either_way(node):
+        data, own = api.small_constant(number, 1), rank(x)
         if data is not None and own is not None and data.ndim > own:
             raised = op.Unsqueeze(x, [*range(data.ndim - own)])
             return again(op, node, *(raised if y is x else y for y in node.inputs))
     return None
 
 
-@fault("DequantizeLinear", (*INTEGERS, *NIBBLES), _LOSES_AXES)
+@fault("DequantizeLinear", (*INTEGERS, *api.NIBBLES), _LOSES_AXES)
 def _dequantize_a_scalar(context: Context, node: ir.Node) -> Value | None:
     """One constant level with a computed scale, which is arithmetic of the kind above."""
     op, (x, scale, *zero_point) = context.op, operands(node)
-    data = small_constant(x, 1)
-    if data is None or not data.ndim or data.size != 1 or rank(scale) != 0 or is_constant(scale):
+    data = api.small_constant(x, 1)
+    if (
+        data is None
+        or not data.ndim
+        or data.size != 1
+        or rank(scale) != 0
+        or api.is_constant(scale)
+    ):
         return None
     (number,) = again(op, node, op.const(data.reshape(())), scale, *zero_point)
     return op.reshape(number, data.shape)
@@ -62,22 +56,22 @@ def _gather_from_two_copies(context: Context, node: ir.Node) -> list[Value] | No
 
 @fault(
     "Abs",
-    (*FLOATS, INT32, INT64, INT8),
+    (*api.FLOATS, api.INT32, api.INT64, api.INT8),
     "the optimiser moves it into a Concat of vectors, whose other users then see it too",
 )
 def _absolute_apart(context: Context, node: ir.Node) -> Value | None:
     (x,) = operands(node)
-    is_shared = use_count(x) > 1 or x.is_graph_output()
+    is_shared = api.use_count(x) > 1 or x.is_graph_output()
     if is_shared and rank(x) == 1 and producer(x, "Concat"):
         return decompositions.absolute(context, node)
     return None
 
 
-@fault("ReduceMean", FLOATS, "the optimiser fuses a normalization as if keepdims were set")
+@fault("ReduceMean", api.FLOATS, "the optimiser fuses a normalization as if keepdims were set")
 def _mean_with_axes(context: Context, node: ir.Node) -> Value | None:
     """With a Squeeze after the mean, nothing is fused."""
     is_in_norm = any(user.op_type in ("Add", "Sqrt", "Sub") for user, _ in node.outputs[0].uses())
-    if attribute(node, "keepdims", 1) or not (is_in_norm and (axes := reduced_axes(node))):
+    if attribute(node, "keepdims", 1) or not (is_in_norm and (axes := api.reduced_axes(node))):
         return None
     (kept,) = again(context.op, node, *node.inputs, keepdims=1)
     return context.op.Squeeze(kept, axes)

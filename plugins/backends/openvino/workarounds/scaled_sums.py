@@ -3,24 +3,24 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emit.traits import PRODUCTS
-from nnconv.converter.graph.datatypes import FLOATS
-from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import is_constant, operands, producer, sole_user
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, operands, producer, traits
+from nnconv.plugins.backend import Faults
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
 @fault(
-    "Add Sub", FLOATS, "the optimiser multiplies out (x + a) * b, which cancels where x is near -a"
+    "Add Sub",
+    api.FLOATS,
+    "the optimiser multiplies out (x + a) * b, which cancels where x is near -a",
 )
 def sum_before_scaling(context: Context, node: ir.Node) -> Value | None:
     """Keeps `(x + a) * b` from becoming `x * b + a * b`, with a Max that changes nothing."""
     variables = [x for x in operands(node) if not _is_fixed(x)]
     if context.may_change.rounding or len(variables) != 1 or not _is_scaled(node.outputs[0]):
         return None
-    if producer(variables[0], *PRODUCTS):  # whose own rounding is already as large
+    if producer(variables[0], *traits.PRODUCTS):  # whose own rounding is already as large
         return None
     context.note(
         f"{node.op_type} gains a Max to meet WebNN's accuracy; "
@@ -31,12 +31,12 @@ def sum_before_scaling(context: Context, node: ir.Node) -> Value | None:
 
 
 def _is_scaled(x: Value) -> bool:
-    user = sole_user(x, "BatchNormalization", "Div", "Mul", "Neg")
+    user = api.sole_user(x, "BatchNormalization", "Div", "Mul", "Neg")
     return user is not None and all(y is x or _is_fixed(y) for y in user.inputs)
 
 
 def _is_fixed(x: Value | None, depth: int = 4) -> bool:
     """A constant, or what the runtime will fold to one, as it must in a model not optimised."""
     if x is None or (node := x.producer()) is None:
-        return x is None or is_constant(x)
+        return x is None or api.is_constant(x)
     return depth > 0 and all(_is_fixed(y, depth - 1) for y in node.inputs)

@@ -6,21 +6,11 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.graph.datatypes import FLOATS, INT8, NUMBERS, UINT8
-from nnconv.converter.passes.fitting import resampling
-from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import (
-    attribute,
-    dims,
-    operands,
-    same_shape,
-    small_constant,
-    static_shape,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, dims, operands
+from nnconv.plugins.backend import Faults, resampling
 
-REALS = (*FLOATS, ir.DataType.DOUBLE)
+REALS = (*api.FLOATS, ir.DataType.DOUBLE)
 _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
 _NEAR_A_BOUNDARY = 1e-3
 
@@ -29,7 +19,7 @@ fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 def extents_of(node: ir.Node) -> list[int]:
     """How far the window reaches along each axis. Empty if that is not known."""
-    window = attribute(node, "kernel_shape") or (static_shape(node.inputs[1]) or ())[2:]
+    window = attribute(node, "kernel_shape") or (api.static_shape(node.inputs[1]) or ())[2:]
     gaps = attribute(node, "dilations") or [1] * len(window)
     return [(taps - 1) * gap + 1 for taps, gap in zip(window, gaps, strict=False)]
 
@@ -44,7 +34,7 @@ def transposed_with_plain_pads(context: Context, node: ir.Node) -> list[Value] |
     fixed = [size for size in sizes if isinstance(size, int)]
     if not extents or (wanted and len(fixed) != len(extents)):
         cause = "pads a ConvTranspose wrongly unless its sizes are fixed"
-        raise UnsupportedError(f"{cause}: pin the inputs with --shape")
+        raise api.UnsupportedError(f"{cause}: pin the inputs with --shape")
     strides = np.array(attribute(node, "strides", 1))
     extra = np.array(attribute(node, "output_padding") or [0] * len(extents))
     excess = extra + extents - strides
@@ -59,7 +49,7 @@ def transposed_with_plain_pads(context: Context, node: ir.Node) -> list[Value] |
 
 @fault(
     "AveragePool LpPool MaxPool",
-    (*REALS, INT8, UINT8),
+    (*REALS, api.INT8, api.UINT8),
     "ceil_mode with auto_pad gives other windows",
 )
 def pool_with_plain_rounding(context: Context, node: ir.Node) -> list[Value] | None:
@@ -73,7 +63,7 @@ def pool_with_plain_rounding(context: Context, node: ir.Node) -> list[Value] | N
 
 @fault(
     "LpPool MaxPool",
-    (*REALS, INT8, UINT8),
+    (*REALS, api.INT8, api.UINT8),
     "ceil_mode keeps a window that starts in the padding, and scales a norm that overhangs",
     upstream="https://github.com/openvinotoolkit/openvino/issues/18731",
 )
@@ -103,7 +93,7 @@ def pool_rounding_down(context: Context, node: ir.Node) -> list[Value] | None:
     return again(context.op, node, *node.inputs, ceil_mode=None, pads=[*pads[:count], *ends])
 
 
-@fault("MaxPool", (*REALS, INT8, UINT8), "column-major indices are wrong")
+@fault("MaxPool", (*REALS, api.INT8, api.UINT8), "column-major indices are wrong")
 def pool_transposed(context: Context, node: ir.Node) -> list[Value] | None:
     """Column-major indices are the row-major ones of the transposed image."""
     if not (attribute(node, "storage_order") and node.outputs[1:]):
@@ -128,7 +118,9 @@ def pool_transposed(context: Context, node: ir.Node) -> list[Value] | None:
 )
 def align_regions_as_given(context: Context, node: ir.Node) -> list[Value] | None:
     if attribute(node, "mode") == "max":
-        raise UnsupportedError("has no RoiAlign with mode=max: it takes another maximum than ONNX")
+        raise api.UnsupportedError(
+            "has no RoiAlign with mode=max: it takes another maximum than ONNX"
+        )
     if "sampling_ratio" in node.attributes:
         return None
     return again(context.op, node, *node.inputs, sampling_ratio=0)
@@ -136,13 +128,13 @@ def align_regions_as_given(context: Context, node: ir.Node) -> list[Value] | Non
 
 @fault(
     "Resize Upsample",
-    (*NUMBERS, *REALS),
+    (*api.NUMBERS, *REALS),
     "antialias, exclude_outside and keep_aspect_ratio_policy are ignored, two transformations "
     "are refused, and ties and fractional scales can pick other pixels",
     upstream="https://github.com/openvinotoolkit/openvino/issues/35893",
 )
 def resize_as_given(context: Context, node: ir.Node) -> Value | None:
-    if same_shape(x := operands(node)[0], node.outputs[0]) and not resampling.crops(node):
+    if api.same_shape(x := operands(node)[0], node.outputs[0]) and not resampling.crops(node):
         return x if _has_unread_option(node) else None
     is_right = not _has_unread_option(node) and all(
         _is_axis_right(node, axis, place) for axis, place in resampling.resized_axes(node).items()
@@ -161,7 +153,7 @@ def _has_unread_option(node: ir.Node) -> bool:
 
 
 def _is_axis_right(node: ir.Node, axis: int, place: int) -> bool:
-    scales = small_constant(resampling.scales_and_sizes(node)[0])
+    scales = api.small_constant(resampling.scales_and_sizes(node)[0])
     before, after = (_size(x, axis) for x in (node.inputs[0], *node.outputs))
     scale = float(scales[place]) if scales is not None else before and after / before
     if node.op_type == "Upsample":  # whose scales are worked out again from the sizes

@@ -11,10 +11,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import FLOAT32, Array
-from nnconv.converter.passes.convolutions.images import image_channels
-from nnconv.converter.passes.framework import Context, rewrite
-from nnconv.converter.passes.matching import attribute, dims, operand
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, attribute, dims, images, operand
 from nnconv.plugins.backends.ort.forms.blocks import BLOCK, has_explicit_pads
 
 _FIRST_OPSET = 19
@@ -24,12 +22,12 @@ _LARGEST_CONSTANT = 1 << 16
 def convolve_average_pools(context: Context) -> int:
     if not context.may_change.rounding or context.op.opset < _FIRST_OPSET:
         return 0
-    return rewrite(context, {"AveragePool": _convolve})
+    return api.rewrite(context, {"AveragePool": _convolve})
 
 
 def _convolve(context: Context, pool: ir.Node) -> ir.Value | None:
     op, x, window = context.op, operand(pool, 0), attribute(pool, "kernel_shape")
-    channels, area = image_channels(x), math.prod(window)
+    channels, area = images.image_channels(x), math.prod(window)
     regular = not attribute(pool, "ceil_mode") and max(attribute(pool, "dilations", [1])) == 1
     if channels % BLOCK == 0 or channels * area > _LARGEST_CONSTANT:
         return None
@@ -43,14 +41,14 @@ def _convolve(context: Context, pool: ir.Node) -> ir.Value | None:
         return None
     mean = op.Conv(
         x,
-        op.const(np.full((channels, 1, *window), 1 / area), FLOAT32),
+        op.const(np.full((channels, 1, *window), 1 / area), api.FLOAT32),
         group=channels,
         **{name: attribute(pool, name) for name in ("kernel_shape", "pads", "strides")},
     )
-    return mean if counts is None else op.Mul(mean, op.const(area / counts, FLOAT32))
+    return mean if counts is None else op.Mul(mean, op.const(area / counts, api.FLOAT32))
 
 
-def _pixels_in_windows(pool: ir.Node) -> Array | None:
+def _pixels_in_windows(pool: ir.Node) -> api.Array | None:
     """For each pixel of the result, how many of the image's its window covers."""
     sizes, places = (
         [size for size in (dims(x) or ())[2:] if isinstance(size, int)]

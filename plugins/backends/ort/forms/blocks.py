@@ -7,10 +7,8 @@ for stay in that layout; any other costs a reordering of the whole tensor before
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import FLOAT32, Array
-from nnconv.converter.passes.convolutions.images import filter_shape, image_channels
-from nnconv.converter.passes.matching import attribute, ints, operand, static_shape
+from nnconv.plugins.api import FLOAT32, Emitter, attribute, images, ints, operand, static_shape
+from nnconv.plugins.backend import Array
 
 BLOCK = 16
 ALIGNMENT = 4
@@ -24,7 +22,7 @@ def whole_blocks(channels: int) -> int:
 
 
 def is_aligned(x: ir.Value) -> bool:
-    channels = image_channels(x)
+    channels = images.image_channels(x)
     return channels > 0 and channels % ALIGNMENT == 0
 
 
@@ -44,7 +42,7 @@ def is_depthwise(conv: ir.Node) -> bool:
 
 
 def runs_blocked(conv: ir.Node) -> bool:
-    shape = filter_shape(conv)
+    shape = images.filter_shape(conv)
     if shape is None:
         return False
     outputs, inputs, groups = shape[0], shape[1], attribute(conv, "group", 1)
@@ -60,7 +58,7 @@ def channelwise(
 ) -> ir.Value:
     """`x * scale + shift` as a depthwise 1x1 convolution, which is blocked, and which takes in
     an addition and an activation that follow it."""
-    channels = image_channels(x)
+    channels = images.image_channels(x)
     weights = np.full(channels, scale, np.float32).reshape(channels, 1, 1, 1)
     bias = None if shift is None else op.const(shift, FLOAT32)
     result = op.Conv(x, op.const(weights), bias, group=channels, kernel_shape=[1, 1])

@@ -1,17 +1,13 @@
-"""The fastest form of each construct on each runtime, for `Target.forms`.
-
-A construct that is not named here takes the first form that its pass offers: the native operator,
-or the graph as it stands. That was fastest on OpenVINO, which fuses these constructs itself.
-"""
+"""The fastest form of each construct on the CPU provider, and the passes that write them."""
 
 from collections.abc import Callable, Mapping
 
-from nnconv.converter.passes.framework import Pass
+from nnconv.plugins.api import Pass
 from nnconv.plugins.backends.ort.forms import permutations
 from nnconv.plugins.backends.ort.forms.average_pool import convolve_average_pools
 from nnconv.plugins.backends.ort.forms.interleaved_input import read_interleaved_input
 from nnconv.plugins.backends.ort.forms.narrow_convolutions import cut_narrow_convolutions
-from nnconv.plugins.backends.ort.forms.nchwc_operators import stay_blocked
+from nnconv.plugins.backends.ort.forms.nchwc_operators import keep_nchwc
 from nnconv.plugins.backends.ort.forms.prelu import expand_prelu
 from nnconv.plugins.backends.ort.forms.widening import widen_channels
 
@@ -20,7 +16,7 @@ def _always(form: str) -> Callable[..., str]:
     return lambda **facts: form
 
 
-_STAYING_BLOCKED = (
+_IN_NCHWC = (
     "channel_gate",
     "channel_prelu",
     "channel_scale",
@@ -32,22 +28,20 @@ _STAYING_BLOCKED = (
 )
 
 ORT_CPU: Mapping[str, Callable[..., str]] = {
-    **dict.fromkeys(_STAYING_BLOCKED, _always("blocked")),
+    **dict.fromkeys(_IN_NCHWC, _always("blocked")),
     "average_pool": _always("convolution"),
     "image_input": _always("interleaved"),
     "narrow_convolution": _always("cut"),
     "prelu": _always("pieces"),
-    "permutation": permutations.on_ort_cpu,
+    "permutation": permutations.fastest_permutation,
 }
-"""Measured on x86-64, where convolutions work in a blocked layout."""
+"""Measured on x86-64, where convolutions work in a blocked layout, NCHWc."""
 
 ORT_FAST_FORMS = [
     Pass("widen channels", widen_channels, fewest_nodes=2),
     Pass("convolve average pools", convolve_average_pools),
-    Pass("stay in the blocked layout", stay_blocked),
+    Pass("keep the NCHWc layout", keep_nchwc),
     Pass("cut narrow convolutions", cut_narrow_convolutions),
     Pass("read interleaved input", read_interleaved_input, fewest_nodes=2),
     Pass("expand PReLU", expand_prelu),
 ]
-
-OPENVINO_CPU: Mapping[str, Callable[..., str]] = {"permutation": permutations.on_openvino_cpu}

@@ -10,13 +10,8 @@ The products are the same ones, added in another order.
 
 import onnx_ir as ir
 
-from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.passes.constants import can_derive, derive
-from nnconv.converter.passes.convolutions.images import filter_shape
-from nnconv.converter.passes.framework import Context, emit_before, replace, walk
-from nnconv.converter.passes.layout.axes import CHANNELS_FIRST
-from nnconv.converter.passes.layout.transposes import permutation_of
-from nnconv.converter.passes.matching import attribute, dims, operand, producer, static_shape
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, attribute, dims, images, operand, producer
 from nnconv.plugins.backends.ort.forms.blocks import ALIGNMENT, has_explicit_pads
 
 # Below this, the transpose costs no more than the Reshape that replaces it.
@@ -25,9 +20,9 @@ _FEWEST_PIXELS = 4096
 
 def read_interleaved_input(context: Context) -> int:
     op, changes = context.op, 0
-    for transpose in walk(op, "Transpose"):
+    for transpose in api.walk(op, "Transpose"):
         x, image = operand(transpose, 0), transpose.outputs[0]
-        if permutation_of(transpose) != CHANNELS_FIRST or image.is_graph_output():
+        if api.permutation_of(transpose) != api.CHANNELS_FIRST or image.is_graph_output():
             continue
         _, height, width, channels = (
             size if isinstance(size, int) else 0 for size in dims(x) or [0] * 4
@@ -38,25 +33,25 @@ def read_interleaved_input(context: Context) -> int:
         if not all(conv.graph is op.graph and _can_interleave(conv) for conv in readers):
             continue
         if context.choose("image_input", ["transposed", "interleaved"]) == "interleaved":
-            emit_before(op, transpose)
+            api.emit_before(op, transpose)
             rows = op.Reshape(x, [0, 1, height, width * channels])
             for conv in readers:
-                emit_before(op, conv)
-                replace(op, conv, [_interleaved(op, conv, rows)])
+                api.emit_before(op, conv)
+                api.replace(op, conv, [_interleaved(op, conv, rows)])
             changes += 1
     return changes
 
 
 def _can_interleave(conv: ir.Node) -> bool:
-    if not producer(conv.outputs[0], "Conv") or filter_shape(conv) is None:
+    if not producer(conv.outputs[0], "Conv") or images.filter_shape(conv) is None:
         return False
     dense = attribute(conv, "group", 1) == 1 and max(attribute(conv, "dilations", [1])) == 1
-    return dense and has_explicit_pads(conv) and can_derive(conv.inputs[1])
+    return dense and has_explicit_pads(conv) and api.can_derive(conv.inputs[1])
 
 
-def _interleaved(op: Emitter, conv: ir.Node, rows: ir.Value) -> ir.Value:
+def _interleaved(op: api.Emitter, conv: ir.Node, rows: ir.Value) -> ir.Value:
     weights = operand(conv, 1)
-    outputs, channels, height, width = static_shape(weights) or (0,) * 4
+    outputs, channels, height, width = api.static_shape(weights) or (0,) * 4
     wide = (outputs, 1, height, width * channels)
 
     def along_rows(numbers: list[int]) -> list[int]:
@@ -64,7 +59,7 @@ def _interleaved(op: Emitter, conv: ir.Node, rows: ir.Value) -> ir.Value:
 
     return op.Conv(
         rows,
-        derive(op, lambda data: data.transpose(0, 2, 3, 1).reshape(wide), [weights], wide),
+        api.derive(op, lambda data: data.transpose(0, 2, 3, 1).reshape(wide), [weights], wide),
         *conv.inputs[2:],
         kernel_shape=wide[2:],
         pads=along_rows(attribute(conv, "pads", [0] * 4)),

@@ -15,11 +15,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.passes.constants import can_derive, derive
-from nnconv.converter.passes.convolutions.images import filter_shape
-from nnconv.converter.passes.framework import Context, rewrite
-from nnconv.converter.passes.matching import attribute, dims, operand, optional_operand
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, attribute, dims, images, operand
 from nnconv.plugins.backends.ort.forms.blocks import (
     BLOCK,
     has_explicit_pads,
@@ -44,15 +41,15 @@ class Cut(NamedTuple):
 
 
 def cut_narrow_convolutions(context: Context) -> int:
-    return rewrite(context, {"Conv": _cut}) if context.op.opset >= _FIRST_OPSET else 0
+    return api.rewrite(context, {"Conv": _cut}) if context.op.opset >= _FIRST_OPSET else 0
 
 
 def _cut(context: Context, conv: ir.Node) -> ir.Value | None:
-    shape = filter_shape(conv)
+    shape = images.filter_shape(conv)
     if shape is None or shape[0] > BLOCK // 2 or attribute(conv, "group", 1) > 1:
         return None
     parameters = [x for x in conv.inputs[1:] if x is not None]
-    if not (has_explicit_pads(conv) and runs_blocked(conv) and can_derive(*parameters)):
+    if not (has_explicit_pads(conv) and runs_blocked(conv) and api.can_derive(*parameters)):
         return None
     sizes = (dims(conv.outputs[0]) or ())[2:]
     assumed = min(_ASSUMED_SIZE, _ASSUMED_SIZE_TIMES_CHANNELS // shape[1])
@@ -91,17 +88,17 @@ def _emit(context: Context, conv: ir.Node, shape: tuple[int, ...], cut: Cut) -> 
     stacked = [outputs * parts, *shape[1:]]
     stacked[axis] = length
 
-    def stack(weights: Array) -> Array:
+    def stack(weights: api.Array) -> api.Array:
         return np.concatenate(np.split(weights, parts, axis))
 
-    def first_part_only(bias: Array) -> Array:
+    def first_part_only(bias: api.Array) -> api.Array:
         return np.pad(bias, (0, outputs * (parts - 1)))
 
-    bias = optional_operand(conv, 2)
+    bias = api.optional_operand(conv, 2)
     partial = op.Conv(
         operand(conv, 0),
-        derive(op, stack, [operand(conv, 1)], stacked),
-        bias and derive(op, first_part_only, [bias], stacked[:1]),
+        api.derive(op, stack, [operand(conv, 1)], stacked),
+        bias and api.derive(op, first_part_only, [bias], stacked[:1]),
         **{**conv.attributes, "kernel_shape": stacked[2:]},
     )
     step = length // attribute(conv, "strides", (1, 1))[axis - 2]

@@ -16,23 +16,8 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import FLOAT32
-from nnconv.converter.passes.convolutions.affine import OPERATORS, per_channel, run_from
-from nnconv.converter.passes.convolutions.images import image_channels, repeat_pixels
-from nnconv.converter.passes.framework import Context, replace, set_operand, walk
-from nnconv.converter.passes.matching import (
-    SMALL,
-    attribute,
-    dims,
-    either_way,
-    is_constant,
-    operand,
-    optional_operand,
-    producer,
-    same_shape,
-    sole_user,
-    static_shape,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, affine, attribute, dims, images, operand, producer
 from nnconv.plugins.backends.ort.forms.blocks import (
     BLOCK,
     POOLS,
@@ -49,10 +34,10 @@ _BLOCKED_ACTIVATIONS = ("Gelu", "HardSigmoid", "HardSwish", "Relu", "Sigmoid", "
 _BLOCKED_ONLY_WHEN_FUSED = ("Clip", "LeakyRelu")
 
 
-def stay_blocked(context: Context) -> int:
+def keep_nchwc(context: Context) -> int:
     blocked: Blocked = set()
     changes = 0
-    for node in walk(context.op):
+    for node in api.walk(context.op):
         if node.op_type not in ("Conv", "PRelu", *POOLS) and blocked.isdisjoint(node.inputs):
             continue
         image = operand(node, 0) if node.op_type == "ReduceMean" else node.outputs[0]
@@ -65,7 +50,7 @@ def stay_blocked(context: Context) -> int:
 
 def _is_blocked(node: ir.Node, blocked: Blocked) -> bool:
     """Whether the runtime will compute a node's result in the blocked layout."""
-    x, result = optional_operand(node, 0), node.outputs[0]
+    x, result = api.optional_operand(node, 0), node.outputs[0]
     if x is None:
         return False
     match node.op_type:
@@ -76,10 +61,12 @@ def _is_blocked(node: ir.Node, blocked: Blocked) -> bool:
                 dims(y) == dims(result) for y in node.inputs
             )
         case "Concat":
-            aligned = all(y in blocked and image_channels(y) % BLOCK == 0 for y in node.inputs)
+            aligned = all(
+                y in blocked and images.image_channels(y) % BLOCK == 0 for y in node.inputs
+            )
             return aligned and attribute(node, "axis") == 1
         case name if name in POOLS:
-            return image_channels(x) >= BLOCK and image_channels(x) % BLOCK == 0
+            return images.image_channels(x) >= BLOCK and images.image_channels(x) % BLOCK == 0
         case name if name in _BLOCKED_ONLY_WHEN_FUSED:
             return x in blocked and _is_fused(x)
     return x in blocked and node.op_type in ("BatchNormalization", "Resize", *_BLOCKED_ACTIVATIONS)
@@ -87,7 +74,7 @@ def _is_blocked(node: ir.Node, blocked: Blocked) -> bool:
 
 def _is_fused(x: ir.Value) -> bool:
     """Whether the one node that reads `x` can become part of the convolution that writes it."""
-    return producer(x, "Conv") is not None and sole_user(x) is not None
+    return producer(x, "Conv") is not None and api.sole_user(x) is not None
 
 
 def _wanted(context: Context, construct: str) -> bool:
@@ -96,34 +83,34 @@ def _wanted(context: Context, construct: str) -> bool:
 
 def _prelu(context: Context, node: ir.Node, blocked: Blocked) -> bool:
     op, x = context.op, operand(node, 0)
-    slope = per_channel(operand(node, 1), x)
+    slope = affine.per_channel(operand(node, 1), x)
     # An infinite slope would meet a 0.
     if slope is None or not np.isfinite(slope).all():
         return False
-    if x not in blocked and math.prod(static_shape(x) or [SMALL]) < SMALL:
+    if x not in blocked and math.prod(api.static_shape(x) or [api.SMALL]) < api.SMALL:
         return False
     if not _wanted(context, "channel_prelu"):
         return False
     negative = channelwise(op, op.Relu(channelwise(op, x, -1)), -slope)
     positive = op.Relu(x if x in blocked else channelwise(op, x, 1))
-    replace(op, node, [result := op.Add(negative, positive)])
+    api.replace(op, node, [result := op.Add(negative, positive)])
     blocked.add(result)
     return True
 
 
 def _scale_and_shift(context: Context, node: ir.Node, blocked: Blocked) -> bool:
-    run = run_from(node) if context.may_change.rounding else None
+    run = affine.run_from(node) if context.may_change.rounding else None
     last = run and run.result.producer()
     if run is None or last is None or not _wanted(context, "channel_scale"):
         return False
-    replace(context.op, last, [result := channelwise(context.op, run.x, run.scale, run.shift)])
+    api.replace(context.op, last, [result := channelwise(context.op, run.x, run.scale, run.shift)])
     blocked.add(result)
     return True
 
 
 def _activation(context: Context, node: ir.Node, blocked: Blocked) -> bool:
     x = operand(node, 0)
-    bounds_known = all(y is None or is_constant(y) for y in node.inputs[1:])
+    bounds_known = all(y is None or api.is_constant(y) for y in node.inputs[1:])
     if not context.may_change.signed_zeros or _is_fused(x) or not bounds_known:
         return False
     return _wanted(context, "lone_activation") and _block_operand(context, node, x, blocked)
@@ -131,8 +118,8 @@ def _activation(context: Context, node: ir.Node, blocked: Blocked) -> bool:
 
 def _residual(context: Context, node: ir.Node, blocked: Blocked) -> bool:
     """One plain operand would keep this sum, and every later one on its trunk, from fusing."""
-    for branch, trunk in either_way(node):
-        if trunk in blocked or is_constant(trunk) or not same_shape(branch, trunk):
+    for branch, trunk in api.either_way(node):
+        if trunk in blocked or api.is_constant(trunk) or not api.same_shape(branch, trunk):
             continue
         if _is_fused(branch) and not node.outputs[0].is_graph_output():
             return _wanted(context, "residual") and _block_operand(context, node, trunk, blocked)
@@ -140,7 +127,7 @@ def _residual(context: Context, node: ir.Node, blocked: Blocked) -> bool:
 
 
 def _block_operand(context: Context, node: ir.Node, x: ir.Value, blocked: Blocked) -> bool:
-    set_operand(node, node.inputs.index(x), copy := channelwise(context.op, x, 1))
+    api.set_operand(node, node.inputs.index(x), copy := channelwise(context.op, x, 1))
     blocked.add(copy)
     return True
 
@@ -148,9 +135,9 @@ def _block_operand(context: Context, node: ir.Node, x: ir.Value, blocked: Blocke
 def _gate(context: Context, node: ir.Node, blocked: Blocked) -> bool:
     """Mul stays blocked only if its operands have one shape."""
     op = context.op
-    for x, gate in either_way(node):
+    for x, gate in api.either_way(node):
         sizes = dims(x) or ()
-        if x not in blocked or is_constant(gate) or dims(gate) != (*sizes[:2], 1, 1):
+        if x not in blocked or api.is_constant(gate) or dims(gate) != (*sizes[:2], 1, 1):
             continue
         known = sizes[0] is not None and all(isinstance(size, int) for size in sizes[2:])
         can_block = gate in blocked or context.may_change.signed_zeros
@@ -159,9 +146,9 @@ def _gate(context: Context, node: ir.Node, blocked: Blocked) -> bool:
         if op.opset < _FIRST_RESIZE_OPSET or not _wanted(context, "channel_gate"):
             continue
         source = gate if gate in blocked else channelwise(op, gate, 1)
-        spread = repeat_pixels(op, source, op.const([1, 1, *sizes[2:]], FLOAT32))
+        spread = images.repeat_pixels(op, source, op.const([1, 1, *sizes[2:]], api.FLOAT32))
         spread.shape = x.shape
-        set_operand(node, node.inputs.index(gate), spread)
+        api.set_operand(node, node.inputs.index(gate), spread)
         blocked.add(spread)
         return True
     return False
@@ -169,15 +156,19 @@ def _gate(context: Context, node: ir.Node, blocked: Blocked) -> bool:
 
 def _global_mean(context: Context, node: ir.Node, blocked: Blocked) -> bool:
     op, x = context.op, operand(node, 0)
-    if not averages_image(node) or image_channels(x) % BLOCK or not _wanted(context, "global_mean"):
+    if (
+        not averages_image(node)
+        or images.image_channels(x) % BLOCK
+        or not _wanted(context, "global_mean")
+    ):
         return False
     blocked.add(mean := op.GlobalAveragePool(x))
-    replace(op, node, [mean if attribute(node, "keepdims", 1) else op.Flatten(mean)])
+    api.replace(op, node, [mean if attribute(node, "keepdims", 1) else op.Flatten(mean)])
     return True
 
 
 _RULES: dict[str, list[Callable[[Context, ir.Node, Blocked], bool]]] = {
-    **{name: [_scale_and_shift] for name in OPERATORS},
+    **{name: [_scale_and_shift] for name in affine.OPERATORS},
     **{name: [_activation] for name in _BLOCKED_ONLY_WHEN_FUSED},
     "Add": [_scale_and_shift, _residual],
     "Mul": [_scale_and_shift, _gate],

@@ -10,9 +10,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import FLOAT32
-from nnconv.converter.passes.framework import Context, rewrite
-from nnconv.converter.passes.matching import dims, operand, small_constant
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, dims, operand
 
 # Min broadcasts from this opset on.
 _FIRST_OPSET = 8
@@ -21,14 +20,14 @@ _LEAST_RUN = 64
 
 
 def expand_prelu(context: Context) -> int:
-    return rewrite(context, {"PRelu": _expand}) if context.op.opset >= _FIRST_OPSET else 0
+    return api.rewrite(context, {"PRelu": _expand}) if context.op.opset >= _FIRST_OPSET else 0
 
 
 def _expand(context: Context, node: ir.Node) -> ir.Value | None:
-    op, x, slope = context.op, operand(node, 0), small_constant(node.inputs[1])
+    op, x, slope = context.op, operand(node, 0), api.small_constant(node.inputs[1])
     sizes = dims(x)
     # An infinite slope would meet a 0.
-    if x.dtype != FLOAT32 or not sizes or slope is None or not np.isfinite(slope).all():
+    if x.dtype != api.FLOAT32 or not sizes or slope is None or not np.isfinite(slope).all():
         return None
     shared = 0
     while shared < len(sizes) and (shared >= slope.ndim or slope.shape[-1 - shared] == 1):

@@ -13,23 +13,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.emit.traits import BROADCASTING, UNARY
-from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.passes.constants import can_derive, derive
-from nnconv.converter.passes.convolutions.affine import per_channel
-from nnconv.converter.passes.convolutions.images import filter_shape, image_channels
-from nnconv.converter.passes.convolutions.padding import zero_padding
-from nnconv.converter.passes.framework import Context, emit_before, replace, set_operand, walk
-from nnconv.converter.passes.matching import (
-    attribute,
-    dims,
-    is_constant,
-    operand,
-    optional_operand,
-    small_constant,
-    static_shape,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, affine, attribute, dims, operand, traits
 from nnconv.plugins.backends.ort.forms.blocks import (
     ALIGNMENT,
     BLOCK,
@@ -57,7 +42,7 @@ class Region:
 def widen_channels(context: Context) -> int:
     seen: set[ir.Value] = set()
     changes = 0
-    for conv in walk(context.op, "Conv"):
+    for conv in api.walk(context.op, "Conv"):
         seed = conv.outputs[0]
         if seed in seen or not _can_widen(seed):
             continue
@@ -66,7 +51,7 @@ def widen_channels(context: Context) -> int:
         if not (region.closed and any(map(_leaves_blocks, region.nodes))):
             continue
         if (
-            context.choose("channels", ["plain", "blocked"], count=image_channels(seed))
+            context.choose("channels", ["plain", "blocked"], count=api.images.image_channels(seed))
             == "blocked"
         ):
             _widen(context.op, region)
@@ -75,14 +60,16 @@ def widen_channels(context: Context) -> int:
 
 
 def _can_widen(x: ir.Value) -> bool:
-    return image_channels(x) > BLOCK and image_channels(x) % BLOCK > 0
+    return api.images.image_channels(x) > BLOCK and api.images.image_channels(x) % BLOCK > 0
 
 
 def _grow(context: Context, seed: ir.Value) -> Region:
     region, pending = Region(), [seed]
     while pending:
         x = pending.pop()
-        if x in region.values or (image_channels(x) and image_channels(x) % BLOCK == 0):
+        if x in region.values or (
+            api.images.image_channels(x) and api.images.image_channels(x) % BLOCK == 0
+        ):
             continue
         region.values[x] = None
         region.closed &= _can_widen(x) and not x.is_graph_output()
@@ -100,20 +87,20 @@ def _grow(context: Context, seed: ir.Value) -> Region:
 
 def _linked(context: Context, node: ir.Node) -> list[ir.Value] | None:
     """The tensors whose channels a node ties together, or None if it cannot be widened."""
-    if node.domain or len(node.outputs) > 1 or optional_operand(node, 0) is None:
+    if node.domain or len(node.outputs) > 1 or api.optional_operand(node, 0) is None:
         return None
     x, result, kind = operand(node, 0), node.outputs[0], node.op_type
     parameters = [y for y in node.inputs[1:] if y is not None]
-    if kind in BROADCASTING:
-        images = [y for y in node.inputs if y is not None and not is_constant(y)]
-        constants = [y for y in node.inputs if y is not None and is_constant(y)]
-        fits = all(image_channels(y) == image_channels(result) for y in images) and all(
-            per_channel(y, result) is not None for y in constants
-        )
+    if kind in traits.BROADCASTING:
+        images = [y for y in node.inputs if y is not None and not api.is_constant(y)]
+        constants = [y for y in node.inputs if y is not None and api.is_constant(y)]
+        fits = all(
+            api.images.image_channels(y) == api.images.image_channels(result) for y in images
+        ) and all(affine.per_channel(y, result) is not None for y in constants)
         return [*images, result] if fits else None
-    if not can_derive(*parameters):
+    if not api.can_derive(*parameters):
         return None
-    if kind == "Conv" and filter_shape(node) and attribute(node, "group", 1) == 1:
+    if kind == "Conv" and api.images.filter_shape(node) and attribute(node, "group", 1) == 1:
         return []
     if kind == "Conv":
         follows = is_depthwise(node)
@@ -121,38 +108,40 @@ def _linked(context: Context, node: ir.Node) -> list[ir.Value] | None:
         # The zeros that it adds are made by multiplying.
         follows = context.may_change.nan and _appends_channels(node)
     elif kind == "Resize":
-        scales = small_constant(optional_operand(node, 2))
+        scales = api.small_constant(api.optional_operand(node, 2))
         follows = scales is not None and scales.size == 4 and scales[1] == 1
         follows &= "axes" not in node.attributes
     else:
-        follows = kind in UNARY or kind in (*POOLS, "BatchNormalization") or averages_image(node)
+        follows = (
+            kind in traits.UNARY or kind in (*POOLS, "BatchNormalization") or averages_image(node)
+        )
     return [x, result] if follows else None
 
 
 def _appends_channels(node: ir.Node) -> bool:
-    match zero_padding(node):
+    match api.padding.zero_padding(node):
         case [(0, 0), (0, _), (0, 0), (0, 0)]:
-            return image_channels(node.outputs[0]) <= _WIDEST_PADDED
+            return api.images.image_channels(node.outputs[0]) <= _WIDEST_PADDED
     return False
 
 
 def _leaves_blocks(node: ir.Node) -> bool:
-    channels = image_channels(node.inputs[0])
+    channels = api.images.image_channels(node.inputs[0])
     if node.op_type == "Conv":
         return channels > BLOCK and channels % ALIGNMENT > 0
     return node.op_type in (*POOLS, "Pad", "ReduceMean")
 
 
-def _sources(channels: int) -> Array:
+def _sources(channels: int) -> api.Array:
     """For each widened channel, the real one that it holds: itself, or that a block earlier."""
     places = np.arange(whole_blocks(channels))
     return np.where(places < channels, places, places - BLOCK)
 
 
-def _widen(op: Emitter, region: Region) -> None:
-    channels = {x: image_channels(x) for x in region.values}
+def _widen(op: api.Emitter, region: Region) -> None:
+    channels = {x: api.images.image_channels(x) for x in region.values}
     for node in region.nodes:
-        emit_before(op, node)
+        api.emit_before(op, node)
         read, written = channels.get(operand(node, 0)), channels.get(node.outputs[0])
         if node.op_type == "Conv" and not is_depthwise(node):
             if read:
@@ -163,10 +152,13 @@ def _widen(op: Emitter, region: Region) -> None:
             _copy_parameters(op, node, written)
             if node.op_type == "Conv":
                 node.attributes["group"] = ir.AttrInt64("group", whole_blocks(written))
-        elif written and node.op_type in BROADCASTING:
+        elif written and node.op_type in traits.BROADCASTING:
             _copy_constants(op, node, written)
     pads = {
-        node: (image_channels(node.inputs[0]), image_channels(node.outputs[0]))
+        node: (
+            api.images.image_channels(node.inputs[0]),
+            api.images.image_channels(node.outputs[0]),
+        )
         for node in region.nodes
         if node.op_type == "Pad"
     }
@@ -174,39 +166,41 @@ def _widen(op: Emitter, region: Region) -> None:
         sizes = dims(x) or ()
         x.shape = ir.Shape([sizes[0], whole_blocks(count), *sizes[2:]], frozen=True)
     for node, counts in pads.items():
-        emit_before(op, node)
-        replace(op, node, [_padded(op, operand(node, 0), *counts)])
+        api.emit_before(op, node)
+        api.replace(op, node, [_padded(op, operand(node, 0), *counts)])
 
 
-def _copy_parameters(op: Emitter, node: ir.Node, channels: int) -> None:
+def _copy_parameters(op: api.Emitter, node: ir.Node, channels: int) -> None:
     sources = _sources(channels)
     for index, x in enumerate(node.inputs):
         if index and x is not None:
-            shape = (len(sources), *(static_shape(x) or ())[1:])
-            set_operand(node, index, derive(op, lambda data: data[sources], [x], shape))
+            shape = (len(sources), *(api.static_shape(x) or ())[1:])
+            api.set_operand(node, index, api.derive(op, lambda data: data[sources], [x], shape))
 
 
-def _copy_constants(op: Emitter, node: ir.Node, channels: int) -> None:
+def _copy_constants(op: api.Emitter, node: ir.Node, channels: int) -> None:
     for index, x in enumerate(node.inputs):
-        data = small_constant(x, channels)
+        data = api.small_constant(x, channels)
         if data is not None and data.size > 1:
-            set_operand(node, index, op.const(data.take(_sources(channels), axis=-3)))
+            api.set_operand(node, index, op.const(data.take(_sources(channels), axis=-3)))
 
 
-def _share_weights(op: Emitter, conv: ir.Node, channels: int) -> None:
+def _share_weights(op: api.Emitter, conv: ir.Node, channels: int) -> None:
     sources = _sources(channels)
     shares = (1 / np.bincount(sources)[sources]).astype(np.float32).reshape(-1, 1, 1)
-    outputs, _, *window = static_shape(conv.inputs[1]) or ()
+    outputs, _, *window = api.static_shape(conv.inputs[1]) or ()
 
-    def shared(weights: Array) -> Array:
+    def shared(weights: api.Array) -> api.Array:
         wide = weights[:, sources]
         wide *= shares
         return wide
 
-    set_operand(conv, 1, derive(op, shared, [operand(conv, 1)], (outputs, len(sources), *window)))
+    api.set_operand(
+        conv, 1, api.derive(op, shared, [operand(conv, 1)], (outputs, len(sources), *window))
+    )
 
 
-def _padded(op: Emitter, x: ir.Value, before: int, after: int) -> ir.Value:
+def _padded(op: api.Emitter, x: ir.Value, before: int, after: int) -> ir.Value:
     """The widened form of `x` with zeros from channel `before` up to channel `after`."""
     sources = _sources(after)
     kept = sources < before

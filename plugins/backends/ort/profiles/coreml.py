@@ -4,15 +4,8 @@ Core ML has ranks up to 5, and the provider takes few operators. Those below are
 more common ones, and it is left to refuse whatever else it lacks.
 """
 
-from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import (
-    Profile,
-    by_operator,
-)
-from nnconv.converter.target import Target
-from nnconv.plugins.backends.ort.workarounds import (
-    OF_EVERY_PROVIDER,
-)
+from nnconv.plugins.backend import Profile, Target, by_operator, fit
+from nnconv.plugins.backends.ort.workarounds import OF_EVERY_PROVIDER
 
 PROFILE = Profile(
     kernels=by_operator({"GlobalLpPool LogSoftmax LpPool Neg ReduceSumSquare Sum": ()}),

@@ -3,26 +3,20 @@
 float16 is left as it is: the runtime computes in float32 wherever it has no float16 kernel.
 """
 
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-    INT8,
-    INT32,
-    INT64,
-    NUMBERS,
-    UINT8,
-)
-from nnconv.converter.passes.fitting import decompositions, integers
-from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import (
+from nnconv.plugins.api import FLOATS, INT8, INT32, INT64, NUMBERS, UINT8
+from nnconv.plugins.backend import (
     BOOL,
     INTEGERS,
     Profile,
+    Target,
     Workaround,
     by_operator,
+    decompositions,
+    exact_tails,
+    fit,
+    integers,
     workarounds_in,
 )
-from nnconv.converter.passes.tails import exact_tails
-from nnconv.converter.target import Target
 from nnconv.plugins.backends.ort.forms import choices
 from nnconv.plugins.backends.ort.workarounds import (
     OF_EVERY_PROVIDER,

@@ -3,31 +3,21 @@
 Releases only add kernels, so a node that cannot be fitted is left for the runtime to refuse.
 """
 
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-    INT8,
-    INT32,
-    INT64,
-    NIBBLES,
-    UINT8,
-    UINT32,
-    UINT64,
-)
-from nnconv.converter.passes.fitting import decompositions, integers, recurrent
-from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import (
+from nnconv.plugins.api import FLOATS, INT8, INT32, INT64, NIBBLES, UINT8, UINT32, UINT64
+from nnconv.plugins.backend import (
     BOOL,
     INTEGERS,
     Profile,
+    Target,
     Workaround,
     by_operator,
+    decompositions,
+    exact_tails,
+    fit,
+    integers,
+    recurrent,
 )
-from nnconv.converter.passes.tails import exact_tails
-from nnconv.converter.target import Target
-from nnconv.plugins.backends.ort.workarounds import (
-    OF_EVERY_PROVIDER,
-    transposes,
-)
+from nnconv.plugins.backends.ort.workarounds import OF_EVERY_PROVIDER, transposes
 
 _WIDE = (*FLOATS, INT32, INT64, UINT32, UINT64)
 _THROUGH_FLOAT = "integers are reduced as floats"

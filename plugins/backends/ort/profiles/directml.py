@@ -3,19 +3,8 @@
 Which types it has depends on the GPU's feature level, so it is left to refuse what it lacks.
 """
 
-from nnconv.converter.passes.fitting import integers
-from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import (
-    INTEGERS,
-    Profile,
-    Workaround,
-)
-from nnconv.converter.passes.tails import exact_tails
-from nnconv.converter.target import Target
-from nnconv.plugins.backends.ort.workarounds import (
-    OF_EVERY_PROVIDER,
-    transposes,
-)
+from nnconv.plugins.backend import INTEGERS, Profile, Target, Workaround, exact_tails, fit, integers
+from nnconv.plugins.backends.ort.workarounds import OF_EVERY_PROVIDER, transposes
 
 PROFILE = Profile(
     certain=False,

@@ -4,31 +4,24 @@ Shaders have 32-bit integers only. The provider takes int64 tensors, but compute
 halves, so int64 counts as missing wherever a value is not known to fit in 32 bits.
 """
 
-from nnconv.converter.graph.datatypes import (
-    FLOAT32,
-    FLOATS,
-    INT32,
-    INT64,
-    UINT8,
-    UINT32,
-)
-from nnconv.converter.passes.fitting import empty, integers, movement, recurrent
-from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import (
+from nnconv.plugins.api import FLOAT32, FLOATS, INT32, INT64, UINT8, UINT32
+from nnconv.plugins.backend import (
     BOOL,
     INTEGERS,
     Profile,
+    Target,
     Workaround,
     by_operator,
+    empty,
+    exact_tails,
+    fit,
+    integers,
+    movement,
+    quantization,
+    recurrent,
     workarounds_in,
 )
-from nnconv.converter.passes.fitting.quantization import QUANTIZE_IN_FLOAT
-from nnconv.converter.passes.tails import exact_tails
-from nnconv.converter.target import Target
-from nnconv.plugins.backends.ort.workarounds import (
-    OF_EVERY_PROVIDER,
-    webgpu,
-)
+from nnconv.plugins.backends.ort.workarounds import OF_EVERY_PROVIDER, webgpu
 
 PROFILE = Profile(
     seen_in="ONNX Runtime 1.32, WebGPU provider 0.5",
@@ -75,5 +68,9 @@ PROFILE = Profile(
 
 TARGET = Target(
     "ort:webgpu",
-    [QUANTIZE_IN_FLOAT, exact_tails("BatchNormalization", "LayerNormalization"), fit(PROFILE)],
+    [
+        quantization.QUANTIZE_IN_FLOAT,
+        exact_tails("BatchNormalization", "LayerNormalization"),
+        fit(PROFILE),
+    ],
 )

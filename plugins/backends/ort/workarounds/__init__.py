@@ -1,6 +1,6 @@
 """Ways around the faults of ONNX Runtime."""
 
-from nnconv.converter.passes.fitting.profile import workarounds_in
+from nnconv.plugins.backend import workarounds_in
 from nnconv.plugins.backends.ort.workarounds import attention, norms, optimizer
 
 OF_EVERY_PROVIDER = workarounds_in(attention, norms, optimizer)

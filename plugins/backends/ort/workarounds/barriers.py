@@ -5,11 +5,7 @@ from collections.abc import Collection
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import (
-    FLOATS,
-)
-from nnconv.converter.passes.matching import producer
+from nnconv.plugins.api import FLOATS, Emitter, producer
 
 FUSED_TYPES = (*FLOATS, ir.DataType.DOUBLE)
 _MAY_VANISH = ("Cast", "Dropout", "Expand", "Identity", "Reshape", "Slice", "Transpose")

@@ -3,20 +3,9 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, FLOATS, NIBBLES, NUMBERS
-from nnconv.converter.graph.desc import Desc
-from nnconv.converter.passes.fitting import decompositions
-from nnconv.converter.passes.fitting.integers import reduce_by_halving
-from nnconv.converter.passes.fitting.profile import INTEGERS, Faults
-from nnconv.converter.passes.framework import Context, Pass, again, rewrite
-from nnconv.converter.passes.matching import (
-    attribute,
-    dims,
-    operands,
-    optional_operand,
-    reduced_axes,
-    slice_cuts,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, dims, operands
+from nnconv.plugins.backend import INTEGERS, Faults, decompositions, integers
 
 _PAST_KEY = 6
 
@@ -24,21 +13,27 @@ fault = Faults(seen_in="ONNX Runtime 1.32")
 
 
 @fault(
-    "Cast", NUMBERS, "a cast to float16 is dropped in front of an operator that computes in float32"
+    "Cast",
+    api.NUMBERS,
+    "a cast to float16 is dropped in front of an operator that computes in float32",
 )
 def cast_that_rounds(context: Context, node: ir.Node) -> Value | None:
     """A cast to float16, there and back, and then the one that the runtime may drop."""
     op, (x,), users = context.op, operands(node), node.outputs[0].uses()
-    if attribute(node, "to") != FLOAT16 or context.may_change.rounding or op.dtype(x).bitwidth <= 8:
+    if (
+        attribute(node, "to") != api.FLOAT16
+        or context.may_change.rounding
+        or op.dtype(x).bitwidth <= 8
+    ):
         return None
     if all(user.op_type == "Cast" for user, _ in users):
         return None
-    rounded = op.Cast(op.Cast(x, to=FLOAT16), to=FLOAT32)
+    rounded = op.Cast(op.Cast(x, to=api.FLOAT16), to=api.FLOAT32)
     # With nothing between them, all three go if a constant makes the optimiser run again.
-    return op.Cast(op.Max(rounded, rounded), to=FLOAT16)
+    return op.Cast(op.Max(rounded, rounded), to=api.FLOAT16)
 
 
-@fault("GlobalLpPool", FLOATS, "no kernel from opset 22 on")
+@fault("GlobalLpPool", api.FLOATS, "no kernel from opset 22 on")
 def global_l2_pool(context: Context, node: ir.Node) -> Value | None:
     return decompositions.l2_pool(context, node) if context.op.opset >= 22 else None
 
@@ -46,15 +41,15 @@ def global_l2_pool(context: Context, node: ir.Node) -> Value | None:
 @fault("ReduceProd", INTEGERS, "integers are rounded to float64")
 def exact_product(context: Context, node: ir.Node) -> Value | None:
     """An integer ReduceProd. Along an axis whose size is a name, it is a Scan of Mul."""
-    if (tree := reduce_by_halving(context, node)) is not None:
+    if (tree := integers.reduce_by_halving(context, node)) is not None:
         return tree
-    op, x, axes = context.op, operands(node)[0], reduced_axes(node)
+    op, x, axes = context.op, operands(node)[0], api.reduced_axes(node)
     if not axes:
         return None
     dtype = op.dtype(x)
     for axis in reversed(axes):
         shape = op.shape(x)
-        desc = Desc(dtype, shape[:axis] + shape[axis + 1 :])
+        desc = api.Desc(dtype, shape[:axis] + shape[axis + 1 :])
         ones = op.describe(op.Expand(op.const(1, dtype), op.sizes(desc.shape)), desc)
         sizes = ir.Shape([dim if isinstance(dim, int) else None for dim in desc.shape])
         pair = [Value(name=op.fresh_name("factor"), type=x.type, shape=sizes) for _ in range(2)]
@@ -67,21 +62,21 @@ def exact_product(context: Context, node: ir.Node) -> Value | None:
 
 def _shape_of_floats(context: Context, node: ir.Node) -> list[Value] | None:
     op, (x,) = context.op, operands(node)
-    if x.dtype not in NIBBLES:
+    if x.dtype not in api.NIBBLES:
         return None
     # A Cast in front of a Shape would be optimised away.
-    return again(op, node, op.DequantizeLinear(x, op.const(1, FLOAT32)))
+    return again(op, node, op.DequantizeLinear(x, op.const(1, api.FLOAT32)))
 
 
-SHAPE_OF_NIBBLES = Pass(
-    "shape-of-nibbles", lambda context: rewrite(context, {"Shape": _shape_of_floats})
+SHAPE_OF_NIBBLES = api.Pass(
+    "shape-of-nibbles", lambda context: api.rewrite(context, {"Shape": _shape_of_floats})
 )
 """Shape has no kernel for 4-bit types. Profiles say nothing of the nodes that compute sizes."""
 
 
 def _hide_starts(context: Context, node: ir.Node) -> list[Value] | None:
     op, sizes = context.op, dims(node.inputs[0])
-    cuts = slice_cuts(node) if op.opset == 10 and sizes else None
+    cuts = api.slice_cuts(node) if op.opset == 10 and sizes else None
     if not sizes or not cuts or all(isinstance(sizes[axis], int) for axis, *_ in cuts):
         return None
     x, starts, *others = operands(node)
@@ -89,8 +84,8 @@ def _hide_starts(context: Context, node: ir.Node) -> list[Value] | None:
     return again(op, node, x, op.Add(starts, zero), *others)
 
 
-SLICE_OF_OPEN_SIZE = Pass(
-    "slice-of-open-size", lambda context: rewrite(context, {"Slice": _hide_starts})
+SLICE_OF_OPEN_SIZE = api.Pass(
+    "slice-of-open-size", lambda context: api.rewrite(context, {"Slice": _hide_starts})
 )
 """At opset 10, 1.32 infers a part to be as long as the whole, and reuses a buffer of that size."""
 
@@ -99,7 +94,7 @@ def _name_present_state(context: Context) -> int:
     changes = 0
     for node in context.op.graph.all_nodes():
         is_attention = (node.domain, node.op_type) == ("com.microsoft", "MultiHeadAttention")
-        if not is_attention or optional_operand(node, _PAST_KEY) is None:
+        if not is_attention or api.optional_operand(node, _PAST_KEY) is None:
             continue
         named = {x for x in node.outputs if x.name}
         node.resize_outputs(max(3, len(node.outputs)))
@@ -110,5 +105,5 @@ def _name_present_state(context: Context) -> int:
     return changes
 
 
-PRESENT_STATE = Pass("present-state", _name_present_state)
+PRESENT_STATE = api.Pass("present-state", _name_present_state)
 """MultiHeadAttention reads stale memory in place of a past that it has no output to join in."""

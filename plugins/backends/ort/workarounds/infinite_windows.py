@@ -9,14 +9,8 @@ finite value is that low once it is halved. Most pools follow a Relu, and are le
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import FLOAT32
-from nnconv.converter.passes.framework import Context, Pass, again, rewrite
-from nnconv.converter.passes.matching import (
-    data_type_of,
-    operands,
-    optional_operand,
-    small_constant,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, operands
 
 _BELOW_EVERY_HALF = -2e38
 _BOUNDED_BELOW = frozenset({"Abs", "Exp", "HardSigmoid", "Relu", "Sigmoid", "Softmax", "Tanh"})
@@ -29,7 +23,7 @@ def _is_bounded_below(x: ir.Value) -> bool:
         if (node := x.producer()) is None:
             break
         if node.op_type == "Clip":
-            low = small_constant(optional_operand(node, 1))
+            low = api.small_constant(api.optional_operand(node, 1))
             return low is not None and bool(np.isfinite(low).all())
         if node.op_type not in _KEEP_BOUNDS:
             return node.op_type in _BOUNDED_BELOW
@@ -39,7 +33,7 @@ def _is_bounded_below(x: ir.Value) -> bool:
 
 def _keep_infinity(context: Context, node: ir.Node) -> ir.Value | None:
     op, x = context.op, operands(node)[0]
-    if data_type_of(node) != FLOAT32 or node.outputs[1:] or _is_bounded_below(x):
+    if api.data_type_of(node) != api.FLOAT32 or node.outputs[1:] or _is_bounded_below(x):
         return None
     context.note(
         "MaxPool runs twice to keep -Infinity, since no Relu precedes it;"
@@ -51,7 +45,7 @@ def _keep_infinity(context: Context, node: ir.Node) -> ir.Value | None:
 
 def _run(context: Context) -> int:
     rules = dict.fromkeys(("GlobalMaxPool", "MaxPool"), _keep_infinity)
-    return 0 if context.may_change.nan else rewrite(context, rules)
+    return 0 if context.may_change.nan else api.rewrite(context, rules)
 
 
-INFINITE_WINDOWS = Pass("keep -Infinity in max pools", _run)
+INFINITE_WINDOWS = api.Pass("keep -Infinity in max pools", _run)

@@ -8,20 +8,9 @@ https://github.com/microsoft/onnxruntime/pull/31144 (keepdims).
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import (
-    Sizes,
-    attribute,
-    dims,
-    either_way,
-    operand,
-    operands,
-    producer,
-    rank,
-    small_constant,
-    sole_user,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, dims, operand, operands, producer, rank
+from nnconv.plugins.backend import Faults
 from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, barrier, source_of
 
 fault = Faults(seen_in="ONNX Runtime 1.32")
@@ -49,7 +38,7 @@ def _norm_apart_from_sum(context: Context, node: ir.Node) -> list[Value] | None:
 )
 def _deviation_apart(context: Context, node: ir.Node) -> Value | None:
     """Hides the root of a mean of powers, unless the kernel would compute the same."""
-    for variance, epsilon in either_way(source_of(operand(node, 0), "Add")):
+    for variance, epsilon in api.either_way(source_of(operand(node, 0), "Add")):
         mean = source_of(variance, "ReduceMean")
         power = mean and source_of(operand(mean, 0), "Pow")
         if mean and power and not _is_norm(power, mean, epsilon, node):
@@ -58,25 +47,29 @@ def _deviation_apart(context: Context, node: ir.Node) -> Value | None:
 
 
 def _is_norm(power: ir.Node, mean: ir.Node, epsilon: Value, root: ir.Node) -> bool:
-    x, exponent = operand(power, 0), small_constant(power.inputs[1], 1)
+    x, exponent = operand(power, 0), api.small_constant(power.inputs[1], 1)
     if exponent is None or exponent.ndim or exponent != 2 or rank(x) == 1:
         return False
-    if small_constant(epsilon, 1) is None or rank(epsilon) or not attribute(mean, "keepdims", 1):
+    if (
+        api.small_constant(epsilon, 1) is None
+        or rank(epsilon)
+        or not attribute(mean, "keepdims", 1)
+    ):
         return False
     if (centring := source_of(x, "Sub")) is not None:
         first, second = (producer(y, "ReduceMean") for y in centring.inputs)
         if first or (second and not attribute(second, "keepdims", 1)):
             return False
-    quotient = sole_user(root.outputs[0], "Div")
+    quotient = api.sole_user(root.outputs[0], "Div")
     if quotient is None:
         return True
     is_divisor = quotient.inputs[1] is root.outputs[0]
     return is_divisor and _has_whole_parameters(quotient.outputs[0], _last_size(x))
 
 
-def _has_whole_parameters(y: Value, size: Sizes) -> bool:
+def _has_whole_parameters(y: Value, size: api.Sizes) -> bool:
     """Whether any vector that scales or shifts `y` has this size."""
-    while (user := sole_user(y, "Add", "Cast", "Mul")) is not None:
+    while (user := api.sole_user(y, "Add", "Cast", "Mul")) is not None:
         if any(rank(x) == 1 and _may_stretch(x, size) for x in operands(user)):
             return False
         if user.op_type == "Add":
@@ -85,9 +78,9 @@ def _has_whole_parameters(y: Value, size: Sizes) -> bool:
     return True
 
 
-def _may_stretch(vector: Value, size: Sizes) -> bool:
+def _may_stretch(vector: Value, size: api.Sizes) -> bool:
     return (1,) in (dims(vector), size) and dims(vector) != size
 
 
-def _last_size(x: Value) -> Sizes:
+def _last_size(x: Value) -> api.Sizes:
     return (dims(x) or ())[-1:]

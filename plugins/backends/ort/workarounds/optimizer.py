@@ -3,10 +3,9 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import NUMBERS
-from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import operands, producer, rank, small_constant
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, operands, producer, rank
+from nnconv.plugins.backend import Faults
 from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, barrier
 
 fault = Faults(seen_in="ONNX Runtime 1.32")
@@ -27,13 +26,13 @@ def _hide_range(context: Context, node: ir.Node) -> list[Value] | None:
 
 @fault(
     "Div",
-    NUMBERS,
+    api.NUMBERS,
     "the optimiser turns 1 / x * y into y / x, even for integers, and loses the axes of the 1",
 )
 def _divide_one_apart(context: Context, node: ir.Node) -> Value | None:
     """`1 / x`, in a form that may safely be merged with a product, or cannot be."""
     op, (one, x) = context.op, operands(node)
-    data, own = small_constant(one, 1), rank(x)
+    data, own = api.small_constant(one, 1), rank(x)
     if data is None or own is None or data.size != 1 or data.item() != 1:
         return None
     dtype = op.dtype(one)

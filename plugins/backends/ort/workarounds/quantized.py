@@ -6,23 +6,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, UINT8, Array
-from nnconv.converter.passes.fitting import quantization
-from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, Pass, again, rewrite
-from nnconv.converter.passes.matching import (
-    attribute,
-    constant_of,
-    dims,
-    either_way,
-    is_constant,
-    operand,
-    operands,
-    optional_operand,
-    producer,
-    rank,
-    sole_user,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, dims, operand, operands, producer, rank
+from nnconv.plugins.backend import Faults, quantization
 from nnconv.plugins.backends.ort.workarounds.barriers import barrier, source_of
 
 _PRODUCTS = "Conv ConvTranspose Gemm MatMul"
@@ -38,7 +24,7 @@ def dequantizer_of(x: Value | None) -> ir.Node | None:
 
 @fault(
     _PRODUCTS,
-    FLOATS,
+    api.FLOATS,
     "beside a quantized operand, the optimiser quantizes a float one, "
     "and overlooks a bias's scale and the axis of the weights' scales",
 )
@@ -57,22 +43,22 @@ def _product_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
 
 def _stored_bytes(weights: Value) -> ir.Node | None:
     node = producer(weights, "DequantizeLinear")
-    if node is None or rank(weights) != 2 or operand(node, 0).dtype not in (INT8, UINT8):
+    if node is None or rank(weights) != 2 or operand(node, 0).dtype not in (api.INT8, api.UINT8):
         return None
     return node if _is_of_weights(node) else None
 
 
 def _suits_integer_kernel(node: ir.Node, of_x: ir.Node, of_weights: ir.Node) -> bool:
     """It takes 8-bit data with one scale, a scale for each channel, and a bias in their units."""
-    if operand(of_x, 0).dtype not in (INT8, UINT8):
+    if operand(of_x, 0).dtype not in (api.INT8, api.UINT8):
         return False
-    x_scale, scale = (constant_of(y.inputs[1]) for y in (of_x, of_weights))
+    x_scale, scale = (api.constant_of(y.inputs[1]) for y in (of_x, of_weights))
     if x_scale is None or scale is None or attribute(of_weights, "block_size"):
         return True
     is_moved = node.inputs[1] is not of_weights.outputs[0]
     if x_scale.size > 1 or not (scale.size == 1 or is_moved or _is_per_output(node, of_weights)):
         return False
-    bias = optional_operand(node, 2)
+    bias = api.optional_operand(node, 2)
     return bias is None or _suits_sums(bias, x_scale.item() * scale.ravel())
 
 
@@ -84,45 +70,53 @@ def _is_per_output(node: ir.Node, of_weights: ir.Node) -> bool:
     return bool(attribute(of_weights, "axis", 1) % own == (0 if is_first else 1))
 
 
-def _suits_sums(bias: Value, scale: Array) -> bool:
+def _suits_sums(bias: Value, scale: api.Array) -> bool:
     """Whether a bias is in the units of the kernel's int32 sums, or can be rounded to them."""
-    if (floats := constant_of(bias)) is not None:
+    if (floats := api.constant_of(bias)) is not None:
         return bool(np.abs(floats).max(initial=0) < 2.0**30 * np.abs(scale).max())
-    if (node := dequantizer_of(bias)) is None or (own := constant_of(node.inputs[1])) is None:
+    if (node := dequantizer_of(bias)) is None or (own := api.constant_of(node.inputs[1])) is None:
         return True
-    zero_point = constant_of(optional_operand(node, 2))
+    zero_point = api.constant_of(api.optional_operand(node, 2))
     if (zero_point is not None and zero_point.any()) or len({own.size, scale.size} - {1}) > 1:
         return False
     return np.allclose(own.ravel(), scale, rtol=1e-5, atol=0)
 
 
-@fault("Softmax", FLOATS, "the integer kernel rounds 1 / scale down, so 255 levels become 254")
+@fault("Softmax", api.FLOATS, "the integer kernel rounds 1 / scale down, so 255 levels become 254")
 def _in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     (x,) = operands(node)
     return again(context.op, node, barrier(context.op, x)) if dequantizer_of(x) else None
 
 
 @fault(
-    "AveragePool", FLOATS, "the integer kernel counts what a ceil_mode window has past the padding"
+    "AveragePool",
+    api.FLOATS,
+    "the integer kernel counts what a ceil_mode window has past the padding",
 )
 def _overhanging_pool_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     is_miscounted = attribute(node, "ceil_mode") and attribute(node, "count_include_pad")
     return _in_floats.rule(context, node) if is_miscounted else None
 
 
-@fault("QuantizeLinear", FLOATS, "the optimiser merges two roundings into one, with a third scale")
+@fault(
+    "QuantizeLinear", api.FLOATS, "the optimiser merges two roundings into one, with a third scale"
+)
 def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = node.inputs
     earlier = source_of(x, "DequantizeLinear")
     if x is None or earlier is None or not producer(earlier.inputs[0], "QuantizeLinear"):
         return None
-    if all(_are_equal(optional_operand(node, i), optional_operand(earlier, i)) for i in (1, 2)):
+    if all(
+        _are_equal(api.optional_operand(node, i), api.optional_operand(earlier, i)) for i in (1, 2)
+    ):
         return None
     return again(context.op, node, barrier(context.op, x), *parameters)
 
 
 @fault(
-    "QuantizeLinear", FLOATS, "the optimiser rounds before a MaxPool too, which changes its indices"
+    "QuantizeLinear",
+    api.FLOATS,
+    "the optimiser rounds before a MaxPool too, which changes its indices",
 )
 def _quantize_apart_from_indices(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = operands(node)
@@ -132,7 +126,7 @@ def _quantize_apart_from_indices(context: Context, node: ir.Node) -> list[Value]
     return again(context.op, node, barrier(context.op, x), *parameters)
 
 
-@fault("QuantizeLinear", FLOATS, _ONE_SCALE)
+@fault("QuantizeLinear", api.FLOATS, _ONE_SCALE)
 def _quantize_per_axis_apart(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = operands(node)
     if x.producer() is None or not _has_several_scales(node):
@@ -140,7 +134,7 @@ def _quantize_per_axis_apart(context: Context, node: ir.Node) -> list[Value] | N
     return again(context.op, node, barrier(context.op, x), *parameters)
 
 
-@fault("DequantizeLinear", (INT8, UINT8), _ONE_SCALE)
+@fault("DequantizeLinear", (api.INT8, api.UINT8), _ONE_SCALE)
 def _dequantize_per_axis_apart(context: Context, node: ir.Node) -> Value | None:
     if _is_of_weights(node) or not _has_several_scales(node):
         return None
@@ -153,24 +147,28 @@ def _has_several_scales(node: ir.Node) -> bool:
 
 def _is_of_weights(dequantizer: ir.Node) -> bool:
     quantizer = producer(dequantizer.inputs[0], "QuantizeLinear")
-    return is_constant((quantizer or dequantizer).inputs[0])
+    return api.is_constant((quantizer or dequantizer).inputs[0])
 
 
 def _are_equal(a: Value | None, b: Value | None) -> bool:
-    first, second = constant_of(a), constant_of(b)
+    first, second = api.constant_of(a), api.constant_of(b)
     return a is b or (first is not None and second is not None and np.array_equal(first, second))
 
 
-@fault("Cast", [INT32], "the optimiser fuses MatMulInteger with scales and a bias of any shape")
+@fault("Cast", [api.INT32], "the optimiser fuses MatMulInteger with scales and a bias of any shape")
 def _sums_apart(context: Context, node: ir.Node) -> Value | None:
     """Hides the Cast of a MatMulInteger from scales or a bias that are not one for each column."""
     product, sums = producer(node.inputs[0], "MatMulInteger"), node.outputs[0]
-    if product is None or (scaling := sole_user(sums, "Mul")) is None:
+    if product is None or (scaling := api.sole_user(sums, "Mul")) is None:
         return None
     sizes = dims(product.inputs[1]) or ()
-    scales = next((producer(y, "Mul") for x, y in either_way(scaling) if x is sums), None)
+    scales = next((producer(y, "Mul") for x, y in api.either_way(scaling) if x is sums), None)
     scaled = scaling.outputs[0]
-    biases = [y for x, y in either_way(sole_user(scaled, "Add")) if x is scaled and is_constant(y)]
+    biases = [
+        y
+        for x, y in api.either_way(api.sole_user(scaled, "Add"))
+        if x is scaled and api.is_constant(y)
+    ]
     if scales is None or (
         len(sizes) == 2
         and all(dims(y) in ((), (1,), sizes[1:], None) for y in scales.inputs)
@@ -182,7 +180,7 @@ def _sums_apart(context: Context, node: ir.Node) -> Value | None:
 
 def _float_bias_apart(context: Context, node: ir.Node) -> list[Value] | None:
     x, *others = operands(node)
-    bias = optional_operand(node, 2)
+    bias = api.optional_operand(node, 2)
     if context.op.opset >= 11 or not dequantizer_of(x) or not bias or dequantizer_of(bias):
         return None
     return again(context.op, node, barrier(context.op, x), *others)
@@ -192,21 +190,21 @@ def _with_scalar_scale(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = operands(node)
     if dims(parameters[0]) != (1,) or attribute(node, "block_size") or _is_of_weights(node):
         return None
-    known = [data.reshape(()) for y in parameters if (data := constant_of(y)) is not None]
+    known = [data.reshape(()) for y in parameters if (data := api.constant_of(y)) is not None]
     is_known = len(known) == len(parameters)
     return again(context.op, node, x, *map(context.op.const, known)) if is_known else None
 
 
-SCALAR_SCALES = Pass(
+SCALAR_SCALES = api.Pass(
     "scalar-scales",
     partial(
-        rewrite, rules=dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _with_scalar_scale)
+        api.rewrite, rules=dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _with_scalar_scale)
     ),
 )
 """The optimiser gives a scale of shape [1] to kernels that refuse it, such as a pool's."""
 
-BIAS_BEFORE_ROUND = Pass(
+BIAS_BEFORE_ROUND = api.Pass(
     "bias-before-round",
-    partial(rewrite, rules=dict.fromkeys(_PRODUCTS.split(), _float_bias_apart)),
+    partial(api.rewrite, rules=dict.fromkeys(_PRODUCTS.split(), _float_bias_apart)),
 )
 """The optimiser quantizes a float bias with Round, even at opset 10, which has none."""

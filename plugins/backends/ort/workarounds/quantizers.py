@@ -3,17 +3,9 @@
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.graph.datatypes import FLOATS, INT8, INT32, NIBBLES
-from nnconv.converter.passes.fitting import quantization
-from nnconv.converter.passes.fitting.profile import INTEGERS, Faults
-from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.matching import (
-    attribute,
-    is_constant,
-    operands,
-    optional_operand,
-    producer,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, attribute, operands, producer
+from nnconv.plugins.backend import INTEGERS, Faults, quantization
 
 _FUSED_INTO_QUANTIZE = (
     *("Clip", "Relu", "Identity"),
@@ -25,7 +17,7 @@ fault = Faults(seen_in="ONNX Runtime 1.32")
 
 @fault(
     "DequantizeLinear",
-    (*INTEGERS, *NIBBLES),
+    (*INTEGERS, *api.NIBBLES),
     "the optimiser quantizes float weights, rescales biases and merges unlike scales",
 )
 def dequantize_unfused(context: Context, node: ir.Node) -> Value | None:
@@ -44,25 +36,29 @@ def dequantize_unfused(context: Context, node: ir.Node) -> Value | None:
 
 @fault(
     "QuantizeLinear",
-    FLOATS,
+    api.FLOATS,
     "the optimiser drops or moves the operator in front, wrongly for 4 bits or a scale < 0",
 )
 def quantize_unfused(context: Context, node: ir.Node) -> Value | None:
     if _has_computed_blocks(node):
         return quantization.quantize(context, node)
-    at_risk = not context.may_change.rounding or quantization.quantized_type(node) in NIBBLES
+    at_risk = not context.may_change.rounding or quantization.quantized_type(node) in api.NIBBLES
     is_fusable = producer(node.inputs[0], *_FUSED_INTO_QUANTIZE) is not None
     return quantization.quantize(context, node) if at_risk and is_fusable else None
 
 
 @fault(
     "DequantizeLinear",
-    [INT8, INT32],
+    [api.INT8, api.INT32],
     "the optimiser quantizes the moved data again, with types that it then rejects",
 )
 def dequantize_before_moving(context: Context, node: ir.Node) -> Value | None:
     """int8 with a zero point is safe until opset 21, where QuantizeLinear gains `output_dtype`."""
-    if operands(node)[0].dtype == INT8 and optional_operand(node, 2) and context.op.opset < 21:
+    if (
+        operands(node)[0].dtype == api.INT8
+        and api.optional_operand(node, 2)
+        and context.op.opset < 21
+    ):
         return None
     return quantization.dequantize_before_moving(context, node)
 
@@ -71,7 +67,7 @@ def _fuses_invalidly(node: ir.Node) -> bool:
     """Whether the integer kernel that it would become lacks its type, or its user's options."""
     x, users = operands(node)[0], [user for user, _ in node.outputs[0].uses()]
     users += [y for t in users if t.op_type == "Transpose" for y, _ in t.outputs[0].uses()]
-    if x.dtype in NIBBLES and not is_constant(x):
+    if x.dtype in api.NIBBLES and not api.is_constant(x):
         return bool(users)
     return any(y.op_type == "AveragePool" and "dilations" in y.attributes for y in users)
 

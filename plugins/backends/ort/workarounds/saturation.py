@@ -11,26 +11,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import INT8, INT32, UINT8, Array
-from nnconv.converter.passes.constants import derive
-from nnconv.converter.passes.framework import (
-    Context,
-    Pass,
-    emit_before,
-    remove_unused_constants,
-    set_operand,
-)
-from nnconv.converter.passes.matching import (
-    attribute,
-    constant_of,
-    dims,
-    is_constant,
-    operand,
-    optional_operand,
-    producer,
-    static_shape,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, attribute, dims, operand, producer
 from nnconv.plugins.backends.ort.workarounds.quantized import dequantizer_of
 
 _LARGEST_SAFE_WEIGHT = 64
@@ -48,24 +30,24 @@ _WEIGHTS_AND_ZERO_POINT = {
 
 def _make_weights_unsigned(context: Context) -> int:
     op, main, changes = context.op, context.graph, 0
-    shifted = cache(partial(derive, op, _shift, dtype=UINT8))  # weights may be shared
+    shifted = cache(partial(api.derive, op, _shift, dtype=api.UINT8))  # weights may be shared
     for product in [*main.all_nodes()]:
         if product.graph is None or (found := _holder_of_weights(product)) is None:
             continue
         node, at, zero_at = found
-        zero_point = optional_operand(node, zero_at)
+        zero_point = api.optional_operand(node, zero_at)
         if node.graph is None or not _may_saturate(product, operand(node, at), zero_point):
             continue
         op.graph = node.graph
-        emit_before(op, node)
+        api.emit_before(op, node)
         zero_point = zero_point or _zero_point_of(op, node)
         for index, x in ((at, operand(node, at)), (zero_at, zero_point)):
-            is_shared = is_constant(x) and node.graph is main
-            set_operand(node, index, shifted((x,)) if is_shared else _unsigned(op, x))
+            is_shared = api.is_constant(x) and node.graph is main
+            api.set_operand(node, index, shifted((x,)) if is_shared else _unsigned(op, x))
         changes += 1
     op.graph, op.anchor = main, None
     if changes:
-        remove_unused_constants(main)
+        api.remove_unused_constants(main)
         context.note(
             "int8 weights are stored as uint8, or sums would saturate on processors without VNNI; "
             "weights of 7 bits (reduce_range) would keep ONNX Runtime's faster kernels"
@@ -73,54 +55,56 @@ def _make_weights_unsigned(context: Context) -> int:
     return changes
 
 
-UNSIGNED_WEIGHTS = Pass("unsigned-weights", _make_weights_unsigned)
+UNSIGNED_WEIGHTS = api.Pass("unsigned-weights", _make_weights_unsigned)
 
 
 def _holder_of_weights(product: ir.Node) -> tuple[ir.Node, int, int] | None:
     """The node that reads a product's integer weights, and where it has them and their zero."""
     if producer(product.outputs[0], "ConvInteger"):  # its kernel has the operands the other way
-        return (product, 0, 2) if operand(product, 1).dtype == UINT8 else None
+        return (product, 0, 2) if operand(product, 1).dtype == api.UINT8 else None
     if places := _WEIGHTS_AND_ZERO_POINT.get((product.domain, product.op_type)):
         # Signed data has kernels of its own, and none for unsigned weights.
-        return None if operand(product, 0).dtype == INT8 else (product, *places)
+        return None if operand(product, 0).dtype == api.INT8 else (product, *places)
     if product.domain or product.op_type not in ("Conv", "Gemm", "MatMul"):
         return None
     of_x, of_weights = map(dequantizer_of, product.inputs[:2])
     return (
         (of_weights, 0, 2)
-        if of_x and of_weights and static_shape(of_weights.inputs[1]) is not None
+        if of_x and of_weights and api.static_shape(of_weights.inputs[1]) is not None
         else None
     )
 
 
 def _may_saturate(product: ir.Node, weights: Value, zero_point: Value | None) -> bool:
-    group, zeros = attribute(product, "group", 1), constant_of(zero_point)
+    group, zeros = attribute(product, "group", 1), api.constant_of(zero_point)
     is_depthwise = group > 1 and (dims(weights) or ())[:2] == (group, 1)
     # The depthwise kernel is exact, but takes only one zero point.
     has_one_zero = zero_point is None or (zeros is not None and np.unique(zeros).size == 1)
-    if weights.dtype != INT8 or (is_depthwise and has_one_zero):
+    if weights.dtype != api.INT8 or (is_depthwise and has_one_zero):
         return False
-    data = constant_of(weights)
+    data = api.constant_of(weights)
     return (
         data is None or max(-int(data.min(initial=0)), data.max(initial=0)) > _LARGEST_SAFE_WEIGHT
     )
 
 
-def _zero_point_of(op: Emitter, node: ir.Node) -> Value:
+def _zero_point_of(op: api.Emitter, node: ir.Node) -> Value:
     """The zero point that a node has when it names none."""
     has_scale = node.op_type in ("DequantizeLinear", "QuantizeLinear")
-    return op.const(np.zeros((static_shape(node.inputs[1]) or ()) if has_scale else (), np.int8))
+    return op.const(
+        np.zeros((api.static_shape(node.inputs[1]) or ()) if has_scale else (), np.int8)
+    )
 
 
-def _unsigned(op: Emitter, x: Value) -> Value:
-    if is_constant(x):
-        return derive(op, _shift, [x], dtype=UINT8)
+def _unsigned(op: api.Emitter, x: Value) -> Value:
+    if api.is_constant(x):
+        return api.derive(op, _shift, [x], dtype=api.UINT8)
     quantizer = producer(x, "QuantizeLinear")
-    if quantizer and (zero_point := optional_operand(quantizer, 2)):
+    if quantizer and (zero_point := api.optional_operand(quantizer, 2)):
         attributes = {k: v for k, v in quantizer.attributes.items() if k != "output_dtype"}
         return op.QuantizeLinear(*quantizer.inputs[:2], _unsigned(op, zero_point), **attributes)
-    return op.Cast(op.Add(op.Cast(x, to=INT32), _OFFSET), to=UINT8)
+    return op.Cast(op.Add(op.Cast(x, to=api.INT32), _OFFSET), to=api.UINT8)
 
 
-def _shift(levels: Array) -> Array:
+def _shift(levels: api.Array) -> api.Array:
     return levels.view(np.uint8) ^ np.uint8(_OFFSET)

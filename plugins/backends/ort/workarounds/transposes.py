@@ -6,18 +6,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import FLOAT16, FLOATS
-from nnconv.converter.passes.fitting.profile import Faults
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import (
-    attribute,
-    dims,
-    operands,
-    optional_operand,
-    rank,
-    small_constant,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, dims, operands, rank
+from nnconv.plugins.backend import Faults
 from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES
 
 _STOP_TRANSPOSES = frozenset(
@@ -29,7 +20,9 @@ _MOST_NODES_SEARCHED = 64
 fault = Faults(seen_in="ONNX Runtime 1.32")
 
 
-@fault("Resize", FLOATS, "the optimiser moves a linear Resize onto axes that its kernel refuses")
+@fault(
+    "Resize", api.FLOATS, "the optimiser moves a linear Resize onto axes that its kernel refuses"
+)
 def resize_untransposed(context: Context, node: ir.Node) -> Value | None:
     """A linear Resize in five dimensions, where no Transpose is pushed through it."""
     op, x = context.op, operands(node)[0]
@@ -37,15 +30,15 @@ def resize_untransposed(context: Context, node: ir.Node) -> Value | None:
         return None
     # A lone Transpose from channels-last is handled well.
     is_safe = _orders(_upstream(x)) in ([], [_TO_CHANNELS_FIRST])
-    if is_safe or optional_operand(node, 1) is not None:
+    if is_safe or api.optional_operand(node, 1) is not None:
         return None
-    scales, sizes = (_with_leading_one(op, optional_operand(node, i)) for i in (2, 3))
+    scales, sizes = (_with_leading_one(op, api.optional_operand(node, i)) for i in (2, 3))
     (resized,) = again(op, node, op.Unsqueeze(x, [0]), None, scales, sizes)
     return op.Squeeze(resized, [0])
 
 
-def _with_leading_one(op: Emitter, x: Value | None) -> Value | None:
-    data = small_constant(x)
+def _with_leading_one(op: api.Emitter, x: Value | None) -> Value | None:
+    data = api.small_constant(x)
     if data is None:
         return x and op.Concat(op.const([1], x.dtype), x, axis=0)
     return op.const(np.insert(data, 0, 1)) if data.size else None
@@ -79,7 +72,7 @@ def _may_be_transposed_then_cast(x: Value) -> bool:
     if (rank(x) or 0) < 3:
         return False
     nodes = _upstream(x, stops=_regroups_axes)
-    is_cast = x.dtype == FLOAT16 or any(node.op_type == "Cast" for node in nodes)
+    is_cast = x.dtype == api.FLOAT16 or any(node.op_type == "Cast" for node in nodes)
     return is_cast and bool(_orders(nodes))
 
 

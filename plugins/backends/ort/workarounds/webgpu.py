@@ -3,36 +3,11 @@
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.graph.datatypes import (
-    FLOAT32,
-    FLOATS,
-    INT8,
-    INT32,
-    INT64,
-    NIBBLES,
-    UINT8,
-    UINT32,
-)
-from nnconv.converter.graph.dims import broadcast
-from nnconv.converter.passes.fitting.decompositions import (
-    instance_normalization,
-    pad_after_convolving,
-)
-from nnconv.converter.passes.fitting.profile import INTEGERS, Faults
-from nnconv.converter.passes.fitting.quantization import dequantize, is_moved
-from nnconv.converter.passes.fitting.retyping import converted, fits
-from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import (
-    attribute,
-    dims,
-    operands,
-    optional_operand,
-    rank,
-    reduced_axes,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, again, attribute, dims, operands, rank
+from nnconv.plugins.backend import INTEGERS, Faults, decompositions, quantization, retyping
 
-WORDS = (*FLOATS, INT32, UINT32)
+WORDS = (*api.FLOATS, api.INT32, api.UINT32)
 
 # WebGPU promises a shader eight storage buffers, and the input takes one.
 _MOST_OUTPUTS = 7
@@ -47,27 +22,27 @@ fault = Faults(seen_in="ONNX Runtime 1.32, WebGPU provider 0.5")
 
 @fault(
     "DequantizeLinear",
-    (*INTEGERS, *NIBBLES),
+    (*INTEGERS, *api.NIBBLES),
     "the optimiser quantizes moved data again, on the CPU, and transposes blocks wrongly",
 )
 def dequantize_apart(context: Context, node: ir.Node) -> ir.Value | None:
     """Keeps transposes, the provider's own included, away from a DequantizeLinear."""
     op, x = context.op, operands(node)[0]
     if attribute(node, "block_size") and x.producer() is not None:
-        return dequantize(context, node)
+        return quantization.dequantize(context, node)
     users = {user.op_type for user, _ in node.outputs[0].uses()}
-    if not (is_moved(node) or users & _CHANNELS_LAST):
+    if not (quantization.is_moved(node) or users & _CHANNELS_LAST):
         return None
     (result,) = again(op, node, *node.inputs)
     return op.Neg(op.Neg(result))
 
 
-@fault("Pow", FLOATS, "some broadcasts raise an error")
+@fault("Pow", api.FLOATS, "some broadcasts raise an error")
 def pow_of_equal_shapes(context: Context, node: ir.Node) -> ir.Value | None:
     op, pair = context.op, operands(node)
     if any(x.shape is None or op.shape(x) in ((), (1,)) for x in pair):
         return None
-    shape = broadcast(*map(op.shape, pair))
+    shape = api.broadcast(*map(op.shape, pair))
     if all(op.shape(x) == shape for x in pair):
         return None
     return op.Pow(*(x if op.shape(x) == shape else op.Expand(x, op.sizes(shape)) for x in pair))
@@ -75,7 +50,7 @@ def pow_of_equal_shapes(context: Context, node: ir.Node) -> ir.Value | None:
 
 @fault(
     "ConvTranspose",
-    FLOATS,
+    api.FLOATS,
     "groups of several input channels and one output channel give wrong sums",
 )
 def transposed_with_even_outputs(context: Context, node: ir.Node) -> ir.Value | None:
@@ -85,20 +60,20 @@ def transposed_with_even_outputs(context: Context, node: ir.Node) -> ir.Value | 
     if groups in (1, channels) or outputs != 1:
         return None
     if bias:
-        bias = [op.Gather(bias[0], op.const([i // 2 for i in range(2 * groups)], INT32))]
+        bias = [op.Gather(bias[0], op.const([i // 2 for i in range(2 * groups)], api.INT32))]
     (doubled,) = again(op, node, x, op.Concat(filter, filter, axis=1), *bias)
     return op.Slice(doubled, [0], [2 * groups], [1], [2])
 
 
-@fault("Gemm", FLOATS, "a scalar C kills the process")
+@fault("Gemm", api.FLOATS, "a scalar C kills the process")
 def gemm_with_a_vector(context: Context, node: ir.Node) -> list[ir.Value] | None:
-    op, addend = context.op, optional_operand(node, 2)
+    op, addend = context.op, api.optional_operand(node, 2)
     if addend is None or rank(addend) != 0:
         return None
     return again(op, node, *node.inputs[:2], op.reshape(addend, (1,)))
 
 
-@fault("Conv", FLOATS, "6, 9, 15, 18... input channels give wrong sums")
+@fault("Conv", api.FLOATS, "6, 9, 15, 18... input channels give wrong sums")
 def conv_in_fours(context: Context, node: ir.Node) -> list[ir.Value] | None:
     """Adds zero channels to an input that the kernel would read three channels at a time."""
     op, (x, filter, *bias) = context.op, operands(node)
@@ -113,19 +88,19 @@ def conv_in_fours(context: Context, node: ir.Node) -> list[ir.Value] | None:
     return again(op, node, op.Pad(x, pads), op.Pad(filter, pads), *bias)
 
 
-@fault("Conv", FLOATS, "a 1x1 filter ignores end padding")
+@fault("Conv", api.FLOATS, "a 1x1 filter ignores end padding")
 def pad_after_pointwise(context: Context, node: ir.Node) -> ir.Value | None:
     """A 1x1 Conv that is padded only at its ends."""
     pads, window = attribute(node, "pads", ()), (dims(node.inputs[1]) or ())[2:]
     if any(pads[: len(pads) // 2]) or not any(pads):
         return None
     is_pointwise = {*window, *attribute(node, "strides", ())} == {1}
-    return pad_after_convolving(context, node) if is_pointwise else None
+    return decompositions.pad_after_convolving(context, node) if is_pointwise else None
 
 
 @fault(
     "InstanceNormalization",
-    [FLOAT32],
+    [api.FLOAT32],
     "a shader that was compiled for another epsilon is used again",
 )
 def normalize_with_own_epsilon(context: Context, node: ir.Node) -> ir.Value | None:
@@ -133,19 +108,19 @@ def normalize_with_own_epsilon(context: Context, node: ir.Node) -> ir.Value | No
     is_default = np.float32(attribute(node, "epsilon", 1e-5)) == np.float32(1e-5)
     if is_default or rank(node.inputs[0]) is None:
         return None
-    return instance_normalization(context, node)
+    return decompositions.instance_normalization(context, node)
 
 
-@fault("Expand", [UINT8], "a scalar raises an error")
+@fault("Expand", [api.UINT8], "a scalar raises an error")
 def expand_a_vector(context: Context, node: ir.Node) -> list[ir.Value] | None:
     op, (x, shape) = context.op, operands(node)
     is_scalar = rank(x) == 0 and rank(node.outputs[0])
     return again(op, node, op.reshape(x, (1,)), shape) if is_scalar else None
 
 
-@fault("ReduceLogSumExp", [FLOAT32], "it overflows for inputs above 88")
+@fault("ReduceLogSumExp", [api.FLOAT32], "it overflows for inputs above 88")
 def log_sum_exp_from_peak(context: Context, node: ir.Node) -> ir.Value | None:
-    op, x, axes = context.op, operands(node)[0], reduced_axes(node)
+    op, x, axes = context.op, operands(node)[0], api.reduced_axes(node)
     if not axes:
         return None
     largest = float(np.finfo(np.float32).max)
@@ -170,21 +145,21 @@ def split_in_stages(context: Context, node: ir.Node) -> list[ir.Value] | None:
     return parts + op.multi("Split", len(sizes), rest, sizes, axis=axis)
 
 
-@fault("Cast", [INT8], "only DequantizeLinear reads int8")
+@fault("Cast", [api.INT8], "only DequantizeLinear reads int8")
 def _cast_int8_by_dequantizing(context: Context, node: ir.Node) -> ir.Value:
     op = context.op
-    number = op.DequantizeLinear(operands(node)[0], op.const(1, FLOAT32), op.const(0, INT8))
+    number = op.DequantizeLinear(operands(node)[0], op.const(1, api.FLOAT32), op.const(0, api.INT8))
     to = ir.DataType(attribute(node, "to"))
-    if to == UINT8:  # the two casts are merged into one, which does not wrap
+    if to == api.UINT8:  # the two casts are merged into one, which does not wrap
         number = op.Where(op.Less(number, 0.0), op.Add(number, 256.0), number)
-    return op.cast(op.cast(number, INT32) if to.is_integer() else number, to)
+    return op.cast(op.cast(number, api.INT32) if to.is_integer() else number, to)
 
 
-@fault("Cast", [INT64], "the high 32 bits are ignored")
+@fault("Cast", [api.INT64], "the high 32 bits are ignored")
 def _cast_int64_if_narrow(context: Context, node: ir.Node) -> ir.Value | None:
     (x,), to = operands(node), ir.DataType(attribute(node, "to"))
-    if fits(x, INT32) or fits(x, UINT32):
-        return converted(context.op, x, to)
-    if to in (INT32, UINT32, UINT8):
+    if retyping.fits(x, api.INT32) or retyping.fits(x, api.UINT32):
+        return retyping.converted(context.op, x, to)
+    if to in (api.INT32, api.UINT32, api.UINT8):
         return None
-    raise UnsupportedError("reads only the low 32 bits of int64")
+    raise api.UnsupportedError("reads only the low 32 bits of int64")

@@ -1,21 +1,18 @@
 """TVM's Relax frontend, compiled through LLVM."""
 
-from nnconv.converter.graph.datatypes import (
-    FLOAT32,
-    NUMBERS,
-)
-from nnconv.converter.passes.fitting import integers
-from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import (
+from nnconv.plugins.api import FLOAT32, NUMBERS
+from nnconv.plugins.backend import (
     BOOL,
     INTEGERS,
     Profile,
+    Target,
     Workaround,
     by_operator,
+    exact_tails,
+    fit,
+    integers,
+    quantization,
 )
-from nnconv.converter.passes.fitting.quantization import QUANTIZE_IN_FLOAT
-from nnconv.converter.passes.tails import exact_tails
-from nnconv.converter.target import Target
 
 PROFILE = Profile(
     seen_in="TVM 0.27",
@@ -36,5 +33,6 @@ PROFILE = Profile(
 )
 
 TARGET = Target(
-    "tvm:llvm", [QUANTIZE_IN_FLOAT, exact_tails("BatchNormalization", "Gelu"), fit(PROFILE)]
+    "tvm:llvm",
+    [quantization.QUANTIZE_IN_FLOAT, exact_tails("BatchNormalization", "Gelu"), fit(PROFILE)],
 )
