@@ -249,6 +249,15 @@ const convolution = {
       ),
     );
   },
+  '3-D windows whose strides are larger': g => {
+    const x = g.input([-1, -4, 6, 4, 1]);
+    const moves = {padding: 'SAME', strides: [1, 2, 3, 4, 1]};
+    const dilations = [1, 1, 1, 1, 1];
+    return [
+      g.Conv3D(x, g.weight([1, 1, 2, 1, 2]), {...moves, dilations, data_format: 'NDHWC'}),
+      g.MaxPool3D(x, {...moves, ksize: [1, 1, 2, 1, 1]}),
+    ];
+  },
   'MaxPoolWithArgmax': g => {
     const x = g.input([-2, -5, -4, 2]);
     return [true, false].flatMap(include_batch_in_index =>

@@ -1,4 +1,4 @@
-"""Real exports of Keras 2 and Keras 3, drawn by scripts/keras_differential/."""
+"""Real exports of Keras 2 and Keras 3, most of them drawn by scripts/keras_differential/."""
 
 from pathlib import Path
 

@@ -51,6 +51,28 @@ class Window(NamedTuple):
             widths.append((total // 2, total - total // 2))
         return widths
 
+    def skipped_by_tfjs(self, b: Builder, sizes: Sequence[Dim], taps: Sequence[Dim]) -> list[Dim]:
+        """How many pixels of each axis lie before the first window.
+
+        Over three axes tfjs lets SAME padding be negative, where a stride exceeds its window.
+        """
+        skipped: list[Dim] = [0] * len(sizes)
+        if len(sizes) != 3 or self.padding != "same":
+            return skipped
+        for axis, span in enumerate(self.spans(b, taps)):
+            if span < self.strides[axis]:
+                count = ((sizes[axis] - 1) % self.strides[axis] - span + 2) // 2
+                skipped[axis] = max(b.number(count, "the padding"), 0) if span > 1 else count
+        return skipped
+
+
+def as_tfjs_reads(b: Builder, x: Operand, taps: Sequence[Dim], window: Window) -> Operand:
+    """The input of a convolution or a pool, from the first pixel that tfjs reads."""
+    for axis, count in enumerate(window.skipped_by_tfjs(b, x.shape[1:-1], taps), 1):
+        if count != 0:
+            x = indexing.window(b, x, axis, count, x.shape[axis] - count)
+    return x
+
 
 def convolve(
     b: Builder, x: Operand, kernel: Operand, window: Window, bias: Operand | None = None

@@ -36,8 +36,9 @@ def activated(convert: Callable[[Builder, Layer, Operand], Operand]) -> Callable
 
 
 def convolution(b: Builder, layer: Layer, x: Operand) -> Operand:
-    window = window_of(layer, x.rank - 2)
-    return windows.convolve(b, x, layer.weight("kernel"), window, layer.bias())
+    kernel, window = layer.weight("kernel"), window_of(layer, x.rank - 2)
+    x = windows.as_tfjs_reads(b, x, kernel.shape[:-2], window) if layer.is_tfjs else x
+    return windows.convolve(b, x, kernel, window, layer.bias())
 
 
 def _undilated_in_tfjs(layer: Layer, window: Window) -> Window:
@@ -72,12 +73,20 @@ def transposed(b: Builder, layer: Layer, x: Operand) -> Operand:
         last = span % 2 if window.padding == "same" else span
         sizes.append(usual if extra is None else (size - 1) * stride + last + extra)
         layer.framework.tfjs_fails_if(sizes[-1] != usual)
-    return windows.convolve_transposed(b, x, kernel, window, sizes, layer.bias())
+    skipped = window.skipped_by_tfjs(b, sizes, kernel.shape[:-2]) if layer.is_tfjs else []
+    if not any(skipped):
+        return windows.convolve_transposed(b, x, kernel, window, sizes, layer.bias())
+    rest = [size - count for size, count in zip(sizes, skipped, strict=True)]
+    y = windows.convolve_transposed(b, x, kernel, window, rest)
+    y = shaping.pad(b, y, [(0, 0), *((count, 0) for count in skipped), (0, 0)])
+    return arithmetic.add_bias(b, y, layer.bias())
 
 
 def pool(name: str, b: Builder, layer: Layer, x: Operand) -> Operand:
     taps = layer.per_axis("pool_size", x.rank - 2, 2)
-    return windows.pool(b, name, x, taps, window_of(layer, x.rank - 2, taps))
+    window = window_of(layer, x.rank - 2, taps)
+    x = windows.as_tfjs_reads(b, x, taps, window) if layer.is_tfjs else x
+    return windows.pool(b, name, x, taps, window)
 
 
 def global_pool(name: str, b: Builder, layer: Layer, x: Operand) -> Operand:

@@ -76,7 +76,8 @@ def center_crop(b: Builder, layer: Layer, x: Operand) -> Operand:
     sizes = [layer.get("height"), layer.get("width")]
     olds = [b.number(size, "the size of a cropped image") for size in x.shape[1:3]]
     if any(old < new for old, new in zip(olds, sizes, strict=True)):
-        layer.framework.tfjs_fails_if(True)
+        # tfjs resizes the tensor that a wrapper gives it, but not the list that a model does.
+        layer.framework.tfjs_fails_if(not layer.wrapped)
         if not layer.is_tfjs:
             return op_images.resize(b, x, sizes, crop_to_aspect_ratio=True)
         return arithmetic.cast(b, images.resize(b, x, sizes, nearest=False), x.dtype)

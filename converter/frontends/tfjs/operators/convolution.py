@@ -65,6 +65,7 @@ def convolution(
     *extras: Operand,
 ) -> Operand:
     def convolve(image: Operand, window: Window) -> Operand:
+        image = windows.as_tfjs_reads(b, image, kernel.shape[:-2], window)
         return fused(b, node, extras, partial(block, b, image, kernel, window))
 
     y = convolve(x, window := _window(node))
@@ -90,7 +91,8 @@ def transposed(b: Builder, node: TfNode, shape: Operand, kernel: Operand, x: Ope
 
 
 def pool(name: str, b: Builder, node: TfNode, x: Operand) -> Operand:
-    return windows.pool(b, name, x, _spatial(node, node.get("ksize")), _window(node))
+    taps, window = _spatial(node, node.get("ksize")), _window(node)
+    return windows.pool(b, name, windows.as_tfjs_reads(b, x, taps, window), taps, window)
 
 
 def max_pool_with_argmax(b: Builder, node: TfNode, x: Operand) -> list[Operand]:
