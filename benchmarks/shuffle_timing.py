@@ -58,11 +58,11 @@ def race[K](
     device: str, models: Mapping[K, tuple[Sample, Conversion]], seconds_each: float
 ) -> dict[K, float]:
     """Each model's median, in milliseconds."""
-    calls = []
+    timers = []
     for name, (trial, conversion) in models.items():
         session = _opened(device).load(serialize(conversion.model))
         if problem := trial.judge(session.run(trial.inputs)).comparison.problem:
             raise SystemExit(f"{name} is wrong on {device}: {problem}")
-        calls.append(session.timed_call(trial.inputs))
-    latencies = measure_in_turn(calls, seconds_each)
+        timers.append(session.timer(trial.inputs))
+    latencies = measure_in_turn(timers, seconds_each)
     return {name: latency.median for name, latency in zip(models, latencies, strict=True)}

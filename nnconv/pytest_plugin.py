@@ -15,6 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--nnconv-timeout", type=float, metavar="S", help="seconds allowed for one case")
     add("--nnconv-runs", type=int, metavar="N", help="warm runs to time")
     add("--nnconv-platform", metavar="P", help="the NPU to compile for")
+    add("--nnconv-option", action="append", metavar="KEY=VALUE", help="an option of the runtime")
     for flag, meaning in {
         "strict": "fail a case that passes only at float16",
         "allow-unsupported": "skip a case that the device does not support",

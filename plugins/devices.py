@@ -16,7 +16,7 @@ from nnconv.converter.target import Target
 from nnconv.plugins.backend import Backend, Device
 from nnconv.plugins.probe import probe
 
-ALIASES = {"cpu": "ort:cpu", "npu": "openvino:npu"}
+ALIASES = {"cpu": "ort:cpu"}
 ANY_GPU, ANY_NPU = "gpu", "npu"
 PORTABLE_GPU = "ort:webgpu"
 """What `gpu` stands for on a machine that has none: the provider that runs on any vendor's."""
@@ -55,7 +55,7 @@ def full_name(name: str, backends: Mapping[str, Backend]) -> str:
         cause = f"{quoted(name)} is a simulation, which has no model of its own"
         raise InputError(cause, "use it with `nnconv validate`")
     if name not in known:
-        choices = [*ALIASES, ANY_GPU, *known]
+        choices = [*ALIASES, ANY_GPU, ANY_NPU, *known]
         hint = did_you_mean(name, choices) or f"use one of: {', '.join(choices)}"
         hint = "repeat --device for each device" if "," in name else hint
         raise InputError(f"unknown device {quoted(name)}", hint)

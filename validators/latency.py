@@ -1,10 +1,11 @@
-"""Times calls that return only when the device has finished."""
+"""Measures latency, by each session's own timer."""
 
 import math
 import sys
 from collections.abc import Callable, Sequence
 from time import perf_counter
 
+from nnconv.plugins.backend import Timer
 from nnconv.validators.results import Latency
 
 DEFAULT_RUNS = 20
@@ -19,38 +20,25 @@ def timed[T](call: Callable[[], T]) -> tuple[T, float]:
     return value, _milliseconds(perf_counter() - start)
 
 
-def measure(call: Callable[[], object], runs: int, seconds: float = math.inf) -> Latency:
-    """Time `runs` warm calls, or as many as fit in `seconds`, but at least one."""
-    times = _times(call, runs, seconds)
+def measure(timer: Timer, runs: int, seconds: float = math.inf) -> Latency:
+    """Time `runs` warm runs, or as many as fit in `seconds`, but at least one."""
+    times = timer(runs, seconds)
     if len(times) == 1 < runs:
         # ONNX Runtime plans its memory on a session's second run, so that one alone misleads.
-        times = _times(call, 1, seconds)
+        times = timer(1, seconds)
     return _summary(times)
 
 
-def measure_in_turn(calls: Sequence[Callable[[], object]], seconds: float) -> list[Latency]:
-    """Time the calls for about `seconds` each, in short turns, so that drift hits all alike."""
-    samples: list[list[float]] = [[] for _ in calls]
-    deadline, turns = perf_counter() + seconds * len(calls), 0
-    while calls and (turns < _FEWEST_TURNS or perf_counter() < deadline):
-        for call, times in zip(calls, samples, strict=True):
-            call()  # the others have had the cache
-            times += _times(call, sys.maxsize, _TURN_SECONDS)
+def measure_in_turn(timers: Sequence[Timer], seconds: float) -> list[Latency]:
+    """Time models for about `seconds` each, in short turns, so that drift hits all alike."""
+    samples: list[list[float]] = [[] for _ in timers]
+    deadline, turns = perf_counter() + seconds * len(timers), 0
+    while timers and (turns < _FEWEST_TURNS or perf_counter() < deadline):
+        for timer, times in zip(timers, samples, strict=True):
+            timer(1, math.inf)  # the others have had the cache
+            times += timer(sys.maxsize, _TURN_SECONDS)
         turns += 1
     return [*map(_summary, samples)]
-
-
-def _times(call: Callable[[], object], runs: int, seconds: float) -> list[float]:
-    times: list[float] = []
-    deadline = perf_counter() + seconds
-    for _ in range(runs):
-        start = perf_counter()
-        call()
-        end = perf_counter()
-        times.append(end - start)
-        if end + times[-1] > deadline:
-            break
-    return times
 
 
 def _summary(times: list[float]) -> Latency:

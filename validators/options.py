@@ -1,9 +1,10 @@
 """The choices that a user makes about how cases are run and judged."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from nnconv.converter.errors import require
+from nnconv.converter.errors import quoted, require
 from nnconv.converter.settings import Settings
 
 if TYPE_CHECKING:  # the command line imports this module, and has to start at once
@@ -24,6 +25,7 @@ class RunOptions:
     timeout: float = DEFAULT_TIMEOUT
     compile_only: bool = False
     platform: str | None = None
+    runtime_options: Mapping[str, str] = field(default_factory=dict)
     strict: bool = False
     allow_unsupported: bool = False
     skip_missing: bool = False
@@ -42,3 +44,13 @@ class RunOptions:
         if status == "unsupported":
             return not self.allow_unsupported
         return status not in ("pass", "compiled", "skipped")
+
+
+def parse_pairs(flag: str, texts: Iterable[str] | None) -> dict[str, str]:
+    """The `NAME=VALUE` arguments of a repeatable option."""
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        require(bool(name and equals), f"{flag} takes NAME=VALUE, not {quoted(text)}")
+        require(pairs.setdefault(name, value) == value, f"{flag} gives {quoted(name)} twice")
+    return pairs

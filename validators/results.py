@@ -16,30 +16,39 @@ WHOLE_FILE = "(file)"
 """The case name of a result about a file that could not be read."""
 
 type Label = Literal[
-    "software", "simulation", "compile-only", "constant", "no-device", "seeded", "reference",
-    "shared", "tuned", "oracle-ort", "not-compared", "unvarying", "magnified",
+    "software", "emulator", "simulation", "compile-only", "constant", "no-device", "seeded",
+    "reference", "shared", "tuned", "oracle-ort", "not-compared", "unvarying", "magnified",
 ]  # fmt: skip
 LABELS: dict[Label, str] = {
     "software": "ran on a software adapter, not on hardware",
+    "emulator": "ran on the vendor's emulator, not on hardware, and was not timed",
     "simulation": "simulated: no device ran",
     "compile-only": "given to the compiler only: nothing ran",
     "constant": "folded to a constant: the outputs depend on no input, so no kernel need have run",
     "no-device": "tested graph building only: nothing reached the device",
     "seeded": "run on seeded inputs",
-    "reference": "compared with the NumPy reference, for want of expected outputs",
-    "oracle-ort": "compared with unoptimised ONNX Runtime, for want of expected outputs",
+    "reference": "had no expected outputs: compared with the NumPy reference",
+    "oracle-ort": "had no expected outputs: compared with unoptimised ONNX Runtime",
     "not-compared": "left an output unchecked: no oracle gives its values",
     "unvarying": "gave the same outputs for other seeded inputs, so a pass proves little",
     "magnified": "needed a wider budget, as the model was measured to magnify rounding",
     "shared": "timed while other jobs shared the machine",
     "tuned": "converted with a tuning file, which changed the model",
 }
+KIND_LABELS: dict[str, tuple[Label, ...]] = {
+    "software": ("software",),
+    "emulator": ("emulator",),
+    "simulation": ("simulation",),
+    "compiler": ("compile-only",),
+}
+"""What every result from a device of each kind is labelled with."""
+UNTIMED_KINDS = ("emulator", "simulation")
 
 type Rule = Literal["fixture", "operators", "magnitude"]
 RULES: dict[Rule, str] = {
     "fixture": "the fixture's tolerance",
     "operators": "the sum of the operators' budgets",
-    "magnitude": "the magnitude of each element and its like",
+    "magnitude": "the magnitude of each element and of similar ones",
 }
 
 type Standing = Literal["known", "new", "worse", "fixed", "slower"]
@@ -96,6 +105,8 @@ class Result(msgspec.Struct, kw_only=True):
     runtime: str | None = None
     hardware: str | None = None
     precision: str | None = None
+    options: dict[str, str] = {}
+    """The runtime's options that the model ran with: from --option, and the driver's own."""
     labels: tuple[Label, ...] = ()
     rule: Rule | None = None
     """Where the budget came from."""
@@ -121,7 +132,9 @@ class DeviceUsed(msgspec.Struct, frozen=True, kw_only=True):
     runtime: str | None = None
     hardware: str | None = None
     precision: str | None = None
-    kind: Literal["hardware", "software", "simulation", "compiler", "missing"]
+    options: dict[str, str] = {}
+    """What --option gave."""
+    kind: Literal["hardware", "software", "emulator", "simulation", "compiler", "missing"]
     missing: str | None = None
     """Why the device could not be opened, under --skip-missing."""
 

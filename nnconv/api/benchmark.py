@@ -1,12 +1,11 @@
 """`nnconv bench`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from nnconv.api.validation import validate
 from nnconv.converter.errors import require
 from nnconv.converter.files import AnyPath
 from nnconv.converter.settings import Settings
-from nnconv.validators.accuracy.simulation import SIMULATIONS
 from nnconv.validators.options import DEFAULT_TIMEOUT
 from nnconv.validators.results import Report, Result
 
@@ -15,12 +14,15 @@ def bench(
     sources: AnyPath | Iterable[AnyPath],
     *,
     devices: str | Sequence[str] = "cpu",
+    platform: str | None = None,
+    options: Mapping[str, str] | None = None,
     select: str | None = None,
     settings: Settings | None = None,
     seconds: float = 0.25,
     threads: int = 1,
     timeout: float = DEFAULT_TIMEOUT,
     json: AnyPath | None = None,
+    reports: Mapping[str, AnyPath] | None = None,
     progress: Callable[[float, Result], None] | None = None,
     verbose: bool = False,
 ) -> Report:
@@ -32,11 +34,11 @@ def bench(
     """
     require(0 < seconds < timeout / 2, "--seconds must be above 0, and below half of --timeout")
     require(threads >= 0, "--threads cannot be negative")
-    for device in [devices] if isinstance(devices, str) else devices:
-        require(device not in SIMULATIONS, f"{device} is a simulation, and has no speed to measure")
     return validate(
         sources,
         devices=devices,
+        platform=platform,
+        options=options,
         select=select,
         settings=settings,
         jobs=1,
@@ -44,6 +46,7 @@ def bench(
         bench_seconds=seconds,
         timeout=timeout,
         json=json,
+        reports=reports,
         progress=progress,
         verbose=verbose,
     )

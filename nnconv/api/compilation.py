@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,15 +28,21 @@ from nnconv.converter.selection import selects
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading, Source
 from nnconv.plugins.backend import Backend, Device, DeviceInfo
-from nnconv.plugins.devices import open_device
+from nnconv.plugins.devices import full_name
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.cases import model_folder
 from nnconv.validators.cases.case import DataCase
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
-from nnconv.validators.results import STATUSES, Result
+from nnconv.validators.results import KIND_LABELS, STATUSES, Result
 from nnconv.validators.runner.case_runner import error_text, run_case
-from nnconv.validators.runner.device_under_test import DeviceUnderTest, Loaded, conversion_labels
+from nnconv.validators.runner.device_under_test import (
+    DeviceUnderTest,
+    Loaded,
+    conversion_labels,
+    open_for_run,
+)
+from nnconv.validators.runner.platforms import require_platform
 from nnconv.validators.runner.workers import isolated
 from nnconv.validators.tuning.tuner import Tuner
 
@@ -67,6 +73,7 @@ def compile(
     *,
     device: str = "cpu",
     platform: str | None = None,
+    options: Mapping[str, str] | None = None,
     select: str | None = None,
     settings: Settings | None = None,
     check: bool = True,
@@ -78,15 +85,20 @@ def compile(
     written unless it passes. The compiler runs in a process of its own, as it may crash.
     """
     output = Path(output)
-    options = RunOptions(
-        settings=settings or Settings(), select=select, runs=0, timeout=timeout, platform=platform
+    run = RunOptions(
+        settings=settings or Settings(),
+        select=select,
+        runs=0,
+        timeout=timeout,
+        platform=platform,
+        runtime_options=options or {},
     )
     check_writable(output)
     with reported_as_unwritable(output), Staging() as staging:
         # Files that refer to each other are made under their final names, then moved together.
         (folder := staging.scratch(output)).mkdir()
         try:
-            job = _Job(Path(source), output, folder, device, check, options)
+            job = _Job(Path(source), output, folder, device, check, run)
             compiled = isolated(job.run, timeout=timeout)
             files = [output.with_name(file.name) for file in compiled.files]
             for made, final in zip(compiled.files, files, strict=True):
@@ -113,17 +125,18 @@ class _Job:
 
     def run(self) -> Compiled:
         try:
-            return self._compile()
+            with ExitStack() as resources:
+                return self._compile(resources)
         except NnconvError:
             raise
         except Exception as error:
             raise NnconvError(f"the compiler failed: {error_text(error)}") from None
 
-    def _compile(self) -> Compiled:
+    def _compile(self, resources: ExitStack) -> Compiled:
         plugins = load_plugins(self.options.settings.plugins)
         reading = Reading(plugins.extensions, self.options.settings)
         source = _only_source(read_sources(self.source, reading), self.options.select)
-        compiler, hardware = _open(self.device, plugins.backends, self.options.platform)
+        compiler, hardware = _open(self.device, plugins.backends, self.options, resources)
         target = plugins.target(compiler.info.name)
         tuner = Tuner(target, self.options.settings, lambda: hardware or compiler)
         cases = model_folder.cases(source, reading)
@@ -136,19 +149,21 @@ class _Job:
             refuse_replacing_with_artefact(finals, plugins.formats)
             result = None
             if hardware and self.check:
-                session = hardware.load_compiled(files[0], model)
-                engine = _LoadedBack(
+                session = resources.enter_context(closing(hardware.load_compiled(files[0], model)))
+                device = _LoadedBack(
                     hardware.info, Loaded(session, labels=conversion_labels(conversion))
                 )
-                results = [self._checked(case, engine) for case in cases]
+                results = [self._checked(case, device) for case in cases]
                 result = max(results, key=lambda x: STATUSES.index(x.status))
         return Compiled(files, compiler.info, result, conversion.changes, conversion.notes)
 
-    def _checked(self, case: DataCase, engine: DeviceUnderTest) -> Result:
+    def _checked(self, case: DataCase, device: DeviceUnderTest) -> Result:
         result = Result(
-            file=str(self.source), case=case.name, device=engine.info.name, status="error"
+            file=str(self.source), case=case.name, device=device.info.name, status="error"
         )
-        run_case(case, engine, self.options, result)
+        result.labels = KIND_LABELS.get(device.info.kind, ())
+        result.options = dict(self.options.runtime_options)
+        run_case(case, device, self.options, result)
         if result.bad_input:
             raise InputError(f"{result.message}", "nothing was written; --no-check skips the data")
         if self.options.fails(result.status):
@@ -178,20 +193,23 @@ def _only_source(sources: Sequence[Source], select: str | None) -> Source:
 
 
 def _open(
-    name: str, backends: Mapping[str, Backend], platform: str | None
+    name: str, backends: Mapping[str, Backend], options: RunOptions, resources: ExitStack
 ) -> tuple[Device, Device | None]:
     """The compiler, and the device that can run its output, if this machine has one."""
+    name, platform = full_name(name, backends), options.platform
+    require_platform(platform, [name], backends)
+
+    def opened(compile_only: bool, platform: str | None) -> Device:
+        chosen = replace(options, compile_only=compile_only, platform=platform)
+        return resources.enter_context(closing(open_for_run(name, backends, chosen)))
+
     try:
-        hardware = open_device(name, backends)
+        hardware = opened(False, None)
     except BrokenDeviceError:
         raise
     except MissingDeviceError:
-        return open_device(name, backends, compile_only=True, platform=platform), None
+        return opened(True, platform), None
     if platform is None:
         return hardware, hardware
-    own, wanted = (
-        open_device(name, backends, compile_only=True, platform=x) for x in (None, platform)
-    )
-    if wanted.info.kind != "compiler":
-        raise InputError(f"{hardware.info.name} has no platforms", "--platform is for an NPU")
+    own, wanted = opened(True, None), opened(True, platform)
     return (hardware, hardware) if own.info == wanted.info else (wanted, None)

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,7 +12,7 @@ import onnx
 from nnconv.api.overwriting import refuse_replacing_with_text
 from nnconv.converter.depfile import depfile_text
 from nnconv.converter.emit.saving import serialize, stage
-from nnconv.converter.errors import InputError, NnconvError, SeveralErrors, quoted
+from nnconv.converter.errors import InputError, NnconvError, SeveralErrors, quoted, require
 from nnconv.converter.files import AnyPath, Staging, refuse_overwriting, refuse_repeats
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import read_sources
@@ -22,8 +22,10 @@ from nnconv.converter.pipeline import Conversion
 from nnconv.converter.selection import selects
 from nnconv.converter.settings import EXTERNAL_DATA_BYTES, Settings
 from nnconv.converter.source import Reading, Source
-from nnconv.plugins.devices import open_device
+from nnconv.plugins.backend import Device
+from nnconv.plugins.devices import full_name, open_device
 from nnconv.plugins.discovery import load_plugins
+from nnconv.validators.runner.platforms import require_platform
 from nnconv.validators.tuning.tuner import Tuner
 
 
@@ -53,6 +55,8 @@ def convert(
     output: AnyPath = ".",
     *,
     device: str = "cpu",
+    platform: str | None = None,
+    options: Mapping[str, str] | None = None,
     select: str | None = None,
     settings: Settings | None = None,
     depfile: AnyPath | None = None,
@@ -64,10 +68,10 @@ def convert(
     `external_above` bytes go to a file beside their model. If any graph fails, the error lists
     every failure and nothing is written.
     """
-    run = _Run(device, settings or Settings())
+    run = _Run(device, settings or Settings(), platform, options)
     jobs = run.jobs([sources] if isinstance(sources, str | PathLike) else sources, select)
     written = []
-    with Staging() as staging:
+    with run.resources, Staging() as staging:
         for job, path in zip(jobs, _output_paths(jobs, Path(output)), strict=True):
             with run.collecting_errors(job):
                 conversion = run.convert(job.source)
@@ -97,15 +101,17 @@ def to_onnx(
     source: AnyPath,
     *,
     device: str = "cpu",
+    platform: str | None = None,
+    options: Mapping[str, str] | None = None,
     select: str | None = None,
     settings: Settings | None = None,
 ) -> onnx.ModelProto:
     """The checked model that `convert` would write for one graph, in memory (up to 2 GB)."""
-    run = _Run(device, settings or Settings())
+    run = _Run(device, settings or Settings(), platform, options)
     job, *others = run.jobs([source], select)
     if others:
         raise InputError(f"it has {len(others) + 1} graphs", "choose one with `select`").at(source)
-    with run.collecting_errors(job):
+    with run.resources, run.collecting_errors(job):
         data = serialize(run.convert(job.source).model)
     run.finish()
     return onnx.load_from_string(data)
@@ -114,10 +120,24 @@ def to_onnx(
 class _Run:
     """What the conversions of one call share."""
 
-    def __init__(self, device: str, settings: Settings) -> None:
+    def __init__(
+        self,
+        device: str,
+        settings: Settings,
+        platform: str | None,
+        options: Mapping[str, str] | None,
+    ) -> None:
         plugins = load_plugins(settings.plugins)
-        target = plugins.target(device)
-        self.tuner = Tuner(target, settings, lambda: open_device(device, plugins.backends))
+        target = plugins.target(name := full_name(device, plugins.backends))
+        require_platform(platform, [name], plugins.backends)
+        require(settings.tune or not options, "--option needs --tune, which alone opens the device")
+        self.resources = ExitStack()
+
+        def opened() -> Device:
+            device = open_device(name, plugins.backends, platform=platform, options=options)
+            return self.resources.enter_context(closing(device))
+
+        self.tuner = Tuner(target, settings, opened)
         self.reading = Reading(plugins.extensions, settings)
         self.reading.files.update(dict.fromkeys(map(Path, settings.plugins)))
         self._errors: list[NnconvError] = []

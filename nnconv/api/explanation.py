@@ -1,7 +1,10 @@
 """`nnconv explain`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from nnconv.api.validation import validate
 from nnconv.converter.errors import InputError
@@ -9,7 +12,6 @@ from nnconv.converter.files import AnyPath, check_writable, refuse_overwriting
 from nnconv.converter.frontends.webnn_json_writer import write_fixtures
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading
-from nnconv.plugins.backend import DeviceInfo
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.cases.data_cases import data_cases, placed
 from nnconv.validators.cases.recording import as_fixture, write_onnx_fixture
@@ -23,6 +25,8 @@ def explain(
     path: AnyPath,
     *,
     device: str = "cpu",
+    platform: str | None = None,
+    options: Mapping[str, str] | None = None,
     select: str | None = None,
     output: AnyPath | None = None,
     force: bool = False,
@@ -37,25 +41,29 @@ def explain(
     model. Without `force`, no file that is there is changed. `timeout` is for each run. `progress`
     is given each explanation as it is found.
     """
-    options = RunOptions(settings=settings or Settings(), timeout=timeout)
-    if options.settings.tune:  # this saves the choices that the experiments then use
-        validate(path, devices=device, select=select, settings=settings, jobs=1, runs=0)
-    plugins = load_plugins(options.settings.plugins)
-    reading = Reading(plugins.extensions, options.settings)
+    settings = settings or Settings()
+    run = RunOptions(
+        settings=settings, timeout=timeout, platform=platform, runtime_options=options or {}
+    )
+    if settings.tune:  # this saves the choices that the experiments then use
+        chosen: dict[str, Any] = {"select": select, "platform": platform, "options": options}
+        validate(path, devices=device, settings=settings, jobs=1, runs=0, **chosen)
+    plugins = load_plugins(settings.plugins)
+    reading = Reading(plugins.extensions, settings)
     explanations, reproducers = [], []
     # The worker starts first: a process that has computed nothing yet can be forked.
-    with ExperimentRunner(device, plugins, options, verbose) as lab:
+    with closing(ExperimentRunner(device, plugins, run, verbose)) as runner:
         cases = data_cases(Path(path), reading, select)
         if output is not None:
             _check_output(Path(output), [*reading.files])
         for file, case in cases:
             try:
                 with placed(file, case):
-                    explanation, reproducer = explain_case(case, lab)
+                    explanation, reproducer = explain_case(case, runner)
             except InputError as error:
                 if len(cases) == 1:
                     raise
-                explanation, reproducer = _invalid(case.name, lab.info, error), None
+                explanation, reproducer = _invalid(runner.blank_explanation(case.name), error), None
             explanations.append(explanation)
             if reproducer is not None and output is not None:
                 reproducers.append((explanation, reproducer))
@@ -68,16 +76,9 @@ def explain(
     return explanations
 
 
-def _invalid(case: str, device: DeviceInfo, error: InputError) -> Explanation:
-    return Explanation(
-        case=case,
-        device=device.name,
-        device_kind=device.kind,
-        status="error",
-        message=str(error),
-        cause="fixture",
-        summary="the case is not valid, so nothing ran",
-    )
+def _invalid(blank: Explanation, error: InputError) -> Explanation:
+    summary = "the case is not valid, so nothing ran"
+    return replace(blank, status="error", message=str(error), cause="fixture", summary=summary)
 
 
 def _check_output(output: Path, read: Sequence[Path]) -> None:

@@ -14,7 +14,7 @@ from nnconv.converter.settings import Settings
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.baseline.file import Baseline
 from nnconv.validators.cases.search import Fixture
-from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
+from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions, parse_pairs
 from nnconv.validators.reports import summary
 from nnconv.validators.results import PASSING, DeviceUsed, Result, unique_name
 from nnconv.validators.runner.messages import Batch, ListCases
@@ -55,7 +55,7 @@ class FixtureCollection:
         return FixtureFile.from_parent(parent, path=file_path, collection=self)
 
     def pytest_unconfigure(self) -> None:
-        self.pool.stop()
+        self.pool.close()
 
 
 def _run_options(given: Any) -> RunOptions:
@@ -69,6 +69,7 @@ def _run_options(given: Any) -> RunOptions:
         timeout=DEFAULT_TIMEOUT if given.nnconv_timeout is None else given.nnconv_timeout,
         compile_only=given.nnconv_compile_only,
         platform=given.nnconv_platform,
+        runtime_options=parse_pairs("--nnconv-option", given.nnconv_option),
         strict=given.nnconv_strict,
         allow_unsupported=given.nnconv_allow_unsupported,
         skip_missing=given.nnconv_skip_missing,

@@ -3,16 +3,16 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
-from importlib import import_module
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from nnconv.api.overwriting import refuse_replacing_with_text
+from nnconv.api.report_files import report_formats, write_reports
 from nnconv.converter import __version__
 from nnconv.converter.errors import require
 from nnconv.converter.files import (
     AnyPath,
-    Staging,
     check_writable,
     refuse_overwriting,
     refuse_repeats,
@@ -23,8 +23,8 @@ from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.baseline.gate import Gate
 from nnconv.validators.cases.search import Fixture, bundled_fixtures, find_fixtures
 from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
-from nnconv.validators.results import Report, Result
-from nnconv.validators.runner.messages import Batch
+from nnconv.validators.results import UNTIMED_KINDS, Report, Result
+from nnconv.validators.runner.messages import Batch, CheckPlatform
 from nnconv.validators.runner.scheduler import Scheduler
 from nnconv.validators.runner.worker_pool import WorkerPool
 
@@ -56,6 +56,7 @@ def validate(
     skip_missing: bool = False,
     compile_only: bool = False,
     platform: str | None = None,
+    options: Mapping[str, str] | None = None,
     baseline: AnyPath | None = None,
     update_baseline: bool = False,
     max_slowdown: float | None = None,
@@ -63,6 +64,7 @@ def validate(
     junit: AnyPath | None = None,
     markdown: AnyPath | None = None,
     html: AnyPath | None = None,
+    reports: Mapping[str, AnyPath] | None = None,
     progress: Callable[[float, Result], None] | None = None,
     verbose: bool = False,
 ) -> Report:
@@ -73,14 +75,14 @@ def validate(
 
     Most arguments are the options of the same names. `threads` is for each job's runtime, and
     is by default its share of the cores. `bench_seconds` times each case as `bench` does.
-    `progress` is given the fraction that is done and the newest result. `verbose` lets the
-    workers write to stderr.
+    `options` are for the runtime. `reports` gives a file for each report's name. `progress` is
+    given the fraction that is done and the newest result. `verbose` lets workers write to stderr.
     """
     start = time.monotonic()
     settings = settings or Settings()
     require(max_slowdown is None or runs != 0, "--max-slowdown needs --runs above 0")
     jobs = _jobs(jobs, tuning=settings.tune, gating=max_slowdown is not None)
-    options = RunOptions(
+    run = RunOptions(
         settings=settings,
         select=select,
         runs=runs,
@@ -89,6 +91,7 @@ def validate(
         timeout=timeout,
         compile_only=compile_only,
         platform=platform,
+        runtime_options=options or {},
         strict=strict,
         allow_unsupported=allow_unsupported,
         skip_missing=skip_missing,
@@ -96,18 +99,22 @@ def validate(
     fixtures = _fixtures(paths)
     gate = _gate(baseline, update_baseline, max_slowdown)
     wanted = {"json": json, "junit": junit, "markdown": markdown, "html": html}
-    outputs = {kind: Path(path) for kind, path in wanted.items() if path is not None}
-    for path in outputs.values():
+    asked = [
+        (name, Path(x)) for name, x in (*wanted.items(), *(reports or {}).items()) if x is not None
+    ]
+    formats = report_formats([name for name, _ in asked], settings.plugins)
+    outputs = {path: formats[name] for name, path in asked}
+    for path in outputs:
         check_writable(path)
-    refuse_repeats([*([gate.baseline.path] if gate else []), *outputs.values()])
+    refuse_repeats([*([gate.baseline.path] if gate else []), *(path for _, path in asked)])
     refuse_overwriting(
-        outputs.values(), [*(x.path for x in fixtures if x.named), *map(Path, settings.plugins)]
+        outputs, [*(x.path for x in fixtures if x.named), *map(Path, settings.plugins)]
     )
     if outputs:
-        refuse_replacing_with_text(outputs.values(), load_plugins(settings.plugins).formats)
+        refuse_replacing_with_text(outputs, load_plugins(settings.plugins).formats)
 
-    report = Report(nnconv=__version__, jobs=jobs, threads=options.threads)
-    with WorkerPool(options, jobs, verbose=verbose) as pool:
+    report = Report(nnconv=__version__, jobs=jobs, threads=run.threads)
+    with closing(WorkerPool(run, jobs, verbose=verbose)) as pool:
         names = [devices] if isinstance(devices, str) else devices
         read = _run(pool, fixtures, names, report, progress)
         if gate:
@@ -115,10 +122,8 @@ def validate(
     report.exit_status = _exit_status(report, fixtures)
     report.seconds = round(time.monotonic() - start, 3)
 
-    refuse_overwriting(outputs.values(), read)  # such as weights that look like text
-    with Staging() as staging:
-        for kind, path in outputs.items():
-            staging.write(path, import_module(f"nnconv.validators.reports.{kind}").render(report))
+    refuse_overwriting(outputs, read)  # such as weights that look like text
+    write_reports(report, outputs)
     if report.interrupted:
         raise Interrupted(report)
     return report
@@ -142,7 +147,7 @@ def _jobs(given: int | None, *, tuning: bool, gating: bool) -> int:
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def _fixtures(paths: AnyPath | Iterable[AnyPath] | None) -> list[Fixture]:
@@ -162,6 +167,10 @@ def _run(
     scheduler = Scheduler(pool, progress)
     try:
         report.devices = pool.open_devices(devices, max(min(pool.size, len(fixtures)), 1))
+        if pool.options.platform is not None:
+            pool.ask(CheckPlatform([device.name for device in report.devices]))
+        for x in report.devices if pool.options.bench_seconds else ():
+            require(x.kind not in UNTIMED_KINDS, f"{x.name} ({x.kind}) has no speed to measure")
         scheduler.run([Batch(each, device) for device in report.devices for each in fixtures])
     except KeyboardInterrupt:
         report.interrupted = True

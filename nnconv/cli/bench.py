@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from nnconv.cli import common
 from nnconv.converter.settings import Settings
-from nnconv.validators.options import DEFAULT_TIMEOUT
+from nnconv.validators.options import DEFAULT_TIMEOUT, parse_pairs
 
 
 @common.with_settings
@@ -14,6 +14,8 @@ def command(
         list[Path], Argument(metavar="SOURCE...", help="Graphs, fixtures, or folders of them.")
     ],
     device: common.Devices = None,
+    platform: common.Platform = None,
+    option: common.Options = None,
     select: common.Select = None,
     seconds: Annotated[float, Option(metavar="S", help="How long to time each model for.")] = 0.25,
     threads: Annotated[
@@ -21,6 +23,7 @@ def command(
     ] = 1,
     timeout: common.Timeout = DEFAULT_TIMEOUT,
     json: common.JsonFile = None,
+    report: common.Reports = None,
     *,
     settings: Settings,
     verbose: common.Verbose = False,
@@ -31,21 +34,25 @@ def command(
     from nnconv.cli.progress import progress_bar
     from nnconv.validators.reports import timings
 
+    reports = parse_pairs("--report", report)
     try:
         with progress_bar() as progress:
-            report = bench(
+            run = bench(
                 sources,
                 devices=device or "cpu",
+                platform=platform,
+                options=parse_pairs("--option", option),
                 select=select,
                 settings=settings,
                 seconds=seconds,
                 threads=threads,
                 timeout=timeout,
                 json=json,
+                reports=reports,
                 progress=progress,
                 verbose=verbose,
             )
     except Interrupted as interruption:
-        report = interruption.report
-    print(timings.render(report), end="", file=common.table_stream(json))
-    common.end_run(report, select)
+        run = interruption.report
+    print(timings.render(run), end="", file=common.table_stream(json, *reports.values()))
+    common.end_run(run, select)

@@ -29,6 +29,15 @@ Devices = Annotated[
         "--device", metavar="D", help="cpu (default), gpu, npu, all, or a full name. Repeatable."
     ),
 ]
+Platform = Annotated[
+    str | None, Option("--platform", metavar="P", help="The chip to compile for, such as 4000.")
+]
+Options = Annotated[
+    list[str] | None, Option("--option", metavar="KEY=VALUE", help="An option of the runtime.")
+]
+Reports = Annotated[
+    list[str] | None, Option("--report", metavar="NAME=FILE", help="Write a report, by its name.")
+]
 Select = Annotated[
     str | None, Option("-k", metavar="GLOB", help="Only the cases whose names match.")
 ]
@@ -135,6 +144,6 @@ def end_run(report: Report, select: str | None) -> NoReturn:
     raise Exit(report.exit_status)
 
 
-def table_stream(*reports: Path | None) -> TextIO:
+def table_stream(*reports: str | Path | None) -> TextIO:
     """Where results are printed: stdout, unless a report goes there."""
-    return sys.stderr if any(map(is_stdout, filter(None, reports))) else sys.stdout
+    return sys.stderr if any(is_stdout(Path(x)) for x in reports if x) else sys.stdout

@@ -6,6 +6,7 @@ from typer import Argument, Option
 from nnconv.cli import common
 from nnconv.converter.errors import printable
 from nnconv.converter.settings import Settings
+from nnconv.validators.options import parse_pairs
 
 
 @common.with_settings
@@ -21,9 +22,8 @@ def command(
         ),
     ],
     device: common.OneDevice = "cpu",
-    platform: Annotated[
-        str | None, Option(metavar="P", help="The NPU generation, such as 4000.")
-    ] = None,
+    platform: common.Platform = None,
+    option: common.Options = None,
     no_check: Annotated[
         bool, Option("--no-check", help="Do not load the result back and run it.")
     ] = False,
@@ -42,6 +42,7 @@ def command(
         output,
         device=device,
         platform=platform,
+        options=parse_pairs("--option", option),
         select=select,
         settings=settings,
         check=not no_check,

@@ -6,6 +6,7 @@ from typer import Argument, Option
 from nnconv.cli import common
 from nnconv.converter.errors import printable
 from nnconv.converter.settings import EXTERNAL_DATA_BYTES, Settings
+from nnconv.validators.options import parse_pairs
 
 _MEGABYTE = 1_000_000
 
@@ -20,6 +21,8 @@ def command(
         Option("-o", "--output", metavar="PATH", help="A folder, or an .onnx file for one graph."),
     ] = Path(),
     device: common.OneDevice = "cpu",
+    platform: common.Platform = None,
+    option: common.Options = None,
     select: common.Select = None,
     *,
     settings: Settings,
@@ -38,6 +41,8 @@ def command(
         sources,
         output,
         device=device,
+        platform=platform,
+        options=parse_pairs("--option", option),
         select=select,
         settings=settings,
         depfile=depfile,

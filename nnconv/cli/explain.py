@@ -6,7 +6,7 @@ from typer import Argument, Exit, Option
 from nnconv.cli import common
 from nnconv.converter.errors import printable, quoted
 from nnconv.converter.settings import Settings
-from nnconv.validators.options import DEFAULT_TIMEOUT
+from nnconv.validators.options import DEFAULT_TIMEOUT, parse_pairs
 
 if TYPE_CHECKING:
     from nnconv.validators.explain.findings import Explanation
@@ -19,6 +19,8 @@ _INDENT = 12
 def command(
     path: Annotated[Path, Argument(metavar="PATH", help="A fixture, a graph or a model.")],
     device: common.OneDevice = "cpu",
+    platform: common.Platform = None,
+    option: common.Options = None,
     select: common.Select = None,
     output: Annotated[
         Path | None,
@@ -38,6 +40,8 @@ def command(
     explanations = explain(
         path,
         device=device,
+        platform=platform,
+        options=parse_pairs("--option", option),
         select=select,
         output=output,
         force=force,
@@ -56,8 +60,8 @@ def command(
 
 
 def _device(found: Explanation) -> str:
-    labels = {"software": " (software adapter)", "simulation": " (simulation)"}
-    return found.device + labels.get(found.device_kind, "")
+    kind = "software adapter" if found.device_kind == "software" else found.device_kind
+    return found.device if kind == "hardware" else f"{found.device} ({kind})"
 
 
 def _print_failure(found: Explanation) -> None:

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from nnconv.cli import common
 from nnconv.converter.settings import Settings
-from nnconv.validators.options import DEFAULT_TIMEOUT
+from nnconv.validators.options import DEFAULT_TIMEOUT, parse_pairs
 
 
 @common.with_settings
@@ -16,6 +16,8 @@ def command(
         Argument(metavar="[PATH...]", help="Fixtures or folders (default: the bundled ones)."),
     ] = None,
     device: common.Devices = None,
+    platform: common.Platform = None,
+    option: common.Options = None,
     select: common.Select = None,
     jobs: Annotated[
         int | None, Option(metavar="N", help="Worker processes (default: one a core, up to 8).")
@@ -34,10 +36,8 @@ def command(
     compile_only: Annotated[
         bool, Option("--compile-only", help="Ask the device's compiler, and run nothing.")
     ] = False,
-    platform: Annotated[
-        str | None, Option(metavar="P", help="The NPU to compile for, such as 4000.")
-    ] = None,
     json: common.JsonFile = None,
+    report: common.Reports = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[
         Path | None, Option(metavar="FILE", help="Write a summary for a CI page.")
@@ -61,11 +61,14 @@ def command(
     from nnconv.cli.progress import progress_bar
     from nnconv.validators.reports import terminal
 
+    reports = parse_pairs("--report", report)
     try:
         with progress_bar() as progress:
-            report = validate(
+            run = validate(
                 paths or None,
                 devices=device or "cpu",
+                platform=platform,
+                options=parse_pairs("--option", option),
                 select=select,
                 settings=settings,
                 jobs=jobs,
@@ -75,11 +78,11 @@ def command(
                 allow_unsupported=allow_unsupported,
                 skip_missing=skip_missing,
                 compile_only=compile_only,
-                platform=platform,
                 baseline=baseline,
                 update_baseline=update_baseline,
                 max_slowdown=max_slowdown,
                 json=json,
+                reports=reports,
                 junit=junit,
                 markdown=markdown,
                 html=html,
@@ -87,8 +90,8 @@ def command(
                 verbose=verbose,
             )
     except Interrupted as interruption:
-        report = interruption.report
-    stream = common.table_stream(json, junit, markdown, html)
+        run = interruption.report
+    stream = common.table_stream(json, junit, markdown, html, *reports.values())
     colour = stream.isatty() and not os.environ.get("NO_COLOR")
-    print(terminal.render(report, verbose=verbose, colour=colour), end="", file=stream)
-    common.end_run(report, select)
+    print(terminal.render(run, verbose=verbose, colour=colour), end="", file=stream)
+    common.end_run(run, select)

@@ -1,6 +1,7 @@
 """One case on one device: which rule applies, and what the result is called."""
 
 import contextlib
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example
+from nnconv.plugins import backend
 from nnconv.validators import latency
 from nnconv.validators.accuracy.sample_data import complete, complete_inputs
 from nnconv.validators.cases.case import CaseFailed, DataCase, ScriptCase, SkippedCase
@@ -172,14 +174,15 @@ def test_runs_are_counted(saved):
 
 def test_latency_statistics_and_the_time_budget(monkeypatch):
     clock, durations = [0.0], iter([*range(1, 21), *[3] * 3, 150, 25])
-    monkeypatch.setattr(latency, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(backend, "perf_counter", lambda: clock[0])
 
     def call():
         clock[0] += next(durations) / 1000
 
-    assert latency.measure(call, 20) == latency.Latency(10.5, 19, 20)
-    assert latency.measure(call, 20, 0.010).runs == 3
-    assert latency.measure(call, 20, 0.1) == latency.Latency(25, 25, 1)
+    timer = partial(backend.time_calls, call)
+    assert latency.measure(timer, 20) == latency.Latency(10.5, 19, 20)
+    assert latency.measure(timer, 20, 0.010).runs == 3
+    assert latency.measure(timer, 20, 0.1) == latency.Latency(25, 25, 1)
 
 
 def test_an_old_softmax_keeps_its_meaning_in_the_reference(tmp_path):

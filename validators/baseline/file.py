@@ -183,7 +183,8 @@ def _device_key(result: Result) -> str:
 
 
 def _conditions(device: DeviceUsed, report: Report) -> str:
-    return f"{device.hardware} with --jobs {report.jobs}"
+    options = "".join(f" --option {key}={value}" for key, value in sorted(device.options.items()))
+    return f"{device.hardware} with --jobs {report.jobs}{options}"
 
 
 def _worsening(entry: _Entry, result: Result) -> str | None:

@@ -27,10 +27,10 @@ def first_true[T](candidates: Sequence[T], test: Callable[[T], bool | None]) -> 
     return left[0]
 
 
-def fewest_steps(subject: Trace, shows: Probe) -> list[int]:
+def fewest_steps(trace: Trace, shows: Probe) -> list[int]:
     """Given that all the steps together show it."""
-    last = first_true(range(len(subject.steps)), lambda step: shows(range(step + 1)))
-    ancestry = subject.ancestry(last)
+    last = first_true(range(len(trace.steps)), lambda step: shows(range(step + 1)))
+    ancestry = trace.ancestry(last)
     sizes = (2**power for power in range((len(ancestry) - 1).bit_length() + 1))
     endings = (ancestry[-size:] for size in sizes)
     chosen = next((steps for steps in endings if shows(steps)), [*range(last + 1)])

@@ -31,16 +31,16 @@ class Diagnosis(NamedTuple):
 
 
 class Diagnostician:
-    """`experiment` fails on the laboratory's device, with `symptom`."""
+    """`experiment` fails on the runner's device, with `symptom`."""
 
-    def __init__(self, lab: ExperimentRunner, experiment: Experiment, symptom: Failure) -> None:
-        self._lab, self._experiment, self._symptom = lab, experiment, symptom
-        self._passes = passes_for(lab.target, lab.settings)
+    def __init__(self, runner: ExperimentRunner, experiment: Experiment, symptom: Failure) -> None:
+        self._runner, self._experiment, self._symptom = runner, experiment, symptom
+        self._passes = passes_for(runner.target, runner.settings)
         self._is_sound = cache(self._check_model)
         self.evidence: list[str] = []
 
     def diagnose(self) -> Diagnosis:
-        device = self._lab.info.name
+        device = self._runner.info.name
         if self._symptom.status == "unsupported":
             return Diagnosis("unsupported", f"{device} lacks something that the operator needs")
         if diagnosis := self._float16():
@@ -56,7 +56,7 @@ class Diagnostician:
             return Diagnosis(
                 "kernel", f"the model is right, and {device} fails on {kernels}", kernels
             )
-        return self._without_witness(kernels)
+        return self._without_oracle(kernels)
 
     def _float16(self) -> Diagnosis | None:
         experiment = self._experiment
@@ -84,7 +84,7 @@ class Diagnostician:
             return self._blame_pass(self._passes[count - 1])
         if kernel := self._inexact_kernel():
             cause = f"{kernel} is the right ONNX operator, but it rounds too coarsely for this case"
-            return Diagnosis("kernel", f"{cause}, here and on the witnesses", kernel)
+            return Diagnosis("kernel", f"{cause}, here and on the oracles", kernel)
         if self._experiment.model.graph:
             return Diagnosis(
                 "lowering", "the operator's ONNX form is wrong before any pass has run"
@@ -93,13 +93,13 @@ class Diagnostician:
 
     def _inexact_kernel(self) -> str | None:
         """The one native operator, if it misses only by the rounding of terms that cancel."""
-        lab, experiment = self._lab, self._experiment
+        runner, experiment = self._runner, self._experiment
         nodes: list[ir.Node] = []
 
         def run() -> Values:
-            model = lab.convert(experiment.model, [])
+            model = runner.convert(experiment.model, [])
             nodes.extend(model.graph)
-            return lab.run(lab.witnesses[0], model, experiment.inputs)
+            return runner.run(runner.oracles[0], model, experiment.inputs)
 
         outcome = observed(run)
         if len(nodes) != 1 or isinstance(outcome, Failure):
@@ -112,9 +112,9 @@ class Diagnostician:
         finite = (np.abs(x[np.isfinite(x)]) for x in arrays if x.dtype.kind == "f")
         return max((float(x.max(initial=0)) for x in finite), default=0)
 
-    def _without_witness(self, kernels: str) -> Diagnosis:
+    def _without_oracle(self, kernels: str) -> Diagnosis:
         """With no second implementation, only what changes the device's own results can tell."""
-        fitting = self._lab.target.fitting
+        fitting = self._runner.target.fitting
 
         def fails_after(count: int) -> bool:
             passes = [*optimizations[:count], *fitting]
@@ -124,41 +124,41 @@ class Diagnostician:
         if optimizations and not fails_after(0):
             count = first_true(range(1, len(optimizations) + 1), fails_after)
             return self._blame_pass(optimizations[count - 1])
-        cause = f"{self._lab.info.name} fails on {kernels}, which no witness can run"
+        cause = f"{self._runner.info.name} fails on {kernels}, which no oracle can run"
         return Diagnosis("unknown", f"{cause}: either the kernel or the case is at fault", kernels)
 
     def _blame_pass(self, step: Pass) -> Diagnosis:
-        way_out = "" if step in self._lab.target.fitting else "; --no-optimize avoids it"
+        way_out = "" if step in self._runner.target.fitting else "; --no-optimize avoids it"
         return Diagnosis(
             "pass", f'the model is right until the pass "{step.name}"{way_out}', step.name
         )
 
     def _check_model(self, count: int) -> bool | None:
-        """Whether the model is right after this many passes. None if no witness can run it."""
-        lab, experiment, stage = self._lab, self._experiment, _after(self._passes, count)
+        """Whether the model is right after this many passes. None if no oracle can run it."""
+        runner, experiment, stage = self._runner, self._experiment, _after(self._passes, count)
         try:
-            model = lab.convert(experiment.model, self._passes[:count])
+            model = runner.convert(experiment.model, self._passes[:count])
             with loadable(model):
                 pass
         except Exception as error:
             self.evidence.append(f"{stage}: there is no valid model: {error}")
             return False
         is_sound = None
-        for witness in lab.witnesses:
-            outcome = observed(partial(lab.run, witness, model, experiment.inputs))
-            if self._record(f"{stage}, on {witness}", outcome):
+        for oracle in runner.oracles:
+            outcome = observed(partial(runner.run, oracle, model, experiment.inputs))
+            if self._record(f"{stage}, on {oracle}", outcome):
                 return True
             is_sound = is_sound if isinstance(outcome, Failure) else False
         return is_sound
 
     def _passes_on_device(self, how: str, passes: Sequence[Pass], optimize: bool = True) -> bool:
-        lab, experiment = self._lab, self._experiment
+        runner, experiment = self._runner, self._experiment
 
         def run() -> Values:
-            model = lab.convert(experiment.model, passes)
-            return lab.run(lab.info.name, model, experiment.inputs, optimize)
+            model = runner.convert(experiment.model, passes)
+            return runner.run(runner.info.name, model, experiment.inputs, optimize)
 
-        return self._record(f"{how}, on {lab.info.name}", observed(run))
+        return self._record(f"{how}, on {runner.info.name}", observed(run))
 
     def _record(self, experiment: str, outcome: Values | Failure) -> bool:
         failure = self._experiment.verdict(outcome)
@@ -169,7 +169,7 @@ class Diagnostician:
         return failure is None
 
     def _kernels(self) -> str:
-        graph = self._lab.convert(self._experiment.model).graph
+        graph = self._runner.convert(self._experiment.model).graph
         names = [*dict.fromkeys(node.op_type for node in graph)]
         more = ["others"] if names[_MOST_NAMED_KERNELS:] else []
         return ", ".join(names[:_MOST_NAMED_KERNELS] + more) or "a model with no nodes"

@@ -24,12 +24,12 @@ class Experiment:
     in_float16: bool = False
     """Whether the device computes in float16, and is judged so."""
 
-    def on_part(self, subject: Trace, steps: Sequence[int], dynamic: bool) -> Experiment:
+    def on_part(self, trace: Trace, steps: Sequence[int], dynamic: bool) -> Experiment:
         inputs, expected = (
-            {name: subject.truth[name] for name in side} for side in subject.boundary(steps)
+            {name: trace.truth[name] for name in side} for side in trace.boundary(steps)
         )
-        model = source_model(subject.part(steps, dynamic=dynamic))
-        finish = partial(subject.finish, steps)
+        model = source_model(trace.part(steps, dynamic=dynamic))
+        finish = partial(trace.finish, steps)
         return Experiment(self.sample, model, inputs, expected, finish, self.in_float16)
 
     def verdict(self, outcome: Values | Failure) -> Failure | None:

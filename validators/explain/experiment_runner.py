@@ -2,9 +2,10 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import onnx
 import onnx_ir as ir
@@ -14,20 +15,23 @@ from nnconv.converter.errors import NnconvError, UnsupportedError
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.target import Target
-from nnconv.plugins.backend import DeviceInfo
-from nnconv.plugins.devices import open_device
+from nnconv.plugins.backend import Device, DeviceInfo
 from nnconv.plugins.discovery import Plugins, load_plugins
 from nnconv.validators.accuracy.simulation import SIMULATIONS
+from nnconv.validators.explain.findings import Explanation
 from nnconv.validators.models.onnx_reference import evaluate_onnx
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.models.tracing import Values
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import Status
 from nnconv.validators.runner.case_runner import error_text
+from nnconv.validators.runner.device_under_test import is_past_memory_limit, open_for_run
+from nnconv.validators.runner.platforms import require_platform
 from nnconv.validators.runner.processes import can_fork
 from nnconv.validators.runner.workers import (
     START_SECONDS,
     Handler,
+    ReplaceWorker,
     Worker,
     WorkerCrashed,
     WorkerTimedOut,
@@ -45,16 +49,17 @@ class Failure(NamedTuple):
 
 
 class ExperimentRunner:
-    """One device, and the witnesses that its results are held against."""
+    """One device, and the oracles that its results are held against."""
 
     def __init__(self, device: str, plugins: Plugins, options: RunOptions, verbose: bool) -> None:
         self.settings = settings = options.settings
-        self._timeout = options.timeout
+        self._options = options
         self._start = partial(Worker, partial(_make_handler, settings.plugins), verbose=verbose)
         self._worker: Worker | None = None
-        self._opened: dict[str, DeviceInfo] = {}
+        self._opened: set[str] = set()
         try:
-            self.info = SIMULATIONS.get(device) or self._open(device)
+            self.info = SIMULATIONS.get(device) or self._open(device, options)
+            require_platform(options.platform, [self.info.name], plugins.backends)
         except BaseException:
             self.close()
             raise
@@ -64,19 +69,18 @@ class ExperimentRunner:
         self._tuned = {site: choice.form for site, choice in choices.items()}
         self.last_was_tuned = False
         """Whether the tuning file changed the model that was converted last."""
-        self.witnesses = [ONNX_REFERENCE] if name == _ORT_CPU else [_ORT_CPU, ONNX_REFERENCE]
+        self.oracles = [ONNX_REFERENCE] if name == _ORT_CPU else [_ORT_CPU, ONNX_REFERENCE]
         """Other implementations of ONNX, the quickest first."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def blank_explanation(self, case: str) -> Explanation:
+        name, kind = self.info.name, self.info.kind
+        options = {**self._options.runtime_options, **self.info.options}
+        return Explanation(case=case, device=name, device_kind=kind, options=options, status="pass")
 
     def close(self) -> None:
         if self._worker is not None:
             self._worker.stop()
-        self._worker, self._opened = None, {}
+        self._worker, self._opened = None, set()
 
     def convert(self, model: SourceModel, passes: Sequence[Pass] | None = None) -> ir.Model:
         conversion = convert_graph(
@@ -98,17 +102,19 @@ class ExperimentRunner:
         )
 
     def run(self, where: str, model: ir.Model, inputs: Values, optimize: bool = False) -> Values:
-        """Run an ONNX model as it is, on the device or on a witness."""
-        if where != ONNX_REFERENCE:
-            self._open(where)
+        """Run an ONNX model as it is, on the device or on an oracle."""
+        if where not in (ONNX_REFERENCE, *self._opened):
+            self._open(where, self._options if where == self.info.name else RunOptions())
         with loadable(model) as stored:
-            outputs: Values = self._ask(_Run(where, stored, inputs, optimize), self._timeout)
+            outputs: Values = self._ask(
+                _Run(where, stored, inputs, optimize), self._options.timeout
+            )
         return outputs
 
-    def _open(self, device: str) -> DeviceInfo:
-        if device not in self._opened:
-            self._opened[device] = self._ask(device, START_SECONDS)
-        return self._opened[device]
+    def _open(self, device: str, options: RunOptions) -> DeviceInfo:
+        info: DeviceInfo = self._ask(_Open(device, options), START_SECONDS)
+        self._opened.add(info.name)
+        return info
 
     def _ask(self, request: object, seconds: float) -> Any:
         worker = self._worker = self._worker or self._start(fork=can_fork())
@@ -116,8 +122,11 @@ class ExperimentRunner:
         try:
             return worker.answer()
         except WorkerCrashed, WorkerTimedOut:
-            self._worker, self._opened = None, {}
+            self._worker, self._opened = None, set()
             raise
+        finally:
+            if worker.needs_replacing:
+                self.close()
 
 
 def observed(experiment: Callable[[], Values]) -> Values | Failure:
@@ -134,6 +143,11 @@ def observed(experiment: Callable[[], Values]) -> Values | Failure:
         return Failure("error", error_text(error))
 
 
+class _Open(NamedTuple):
+    device: str
+    options: RunOptions
+
+
 class _Run(NamedTuple):
     where: str
     model: bytes | Path
@@ -141,21 +155,27 @@ class _Run(NamedTuple):
     optimize: bool
 
 
-def _make_handler(plugin_files: Sequence[Path]) -> Handler:
-    """The worker's side. A request is a `_Run`, or the name of a device to open."""
-    device = cache(partial(open_device, backends=load_plugins(plugin_files).backends))
+def _make_handler(plugin_files: Sequence[Path], resources: ExitStack) -> Handler:
+    """The worker's side."""
+    backends = load_plugins(plugin_files).backends
+    opened: dict[str, Device] = {}
 
-    def answer(request: _Run | str) -> Iterator[object]:
+    def answer(request: _Run | _Open) -> Iterator[object]:
         try:
-            if isinstance(request, str):
-                yield device(request).info
+            if isinstance(request, _Open):
+                device = open_for_run(request.device, backends, request.options)
+                opened[device.info.name] = resources.enter_context(closing(device))
+                yield device.info
             elif request.where == ONNX_REFERENCE:
                 stored = request.model
                 proto = onnx.load(stored if isinstance(stored, Path) else io.BytesIO(stored))
                 yield evaluate_onnx(ir.serde.deserialize_model(proto), request.inputs)
             else:
-                session = device(request.where).load(request.model, optimize=request.optimize)
-                yield session.run(request.inputs)
+                device = opened[request.where]
+                with closing(device.load(request.model, optimize=request.optimize)) as session:
+                    yield session.run(request.inputs)
+                if is_past_memory_limit(device):
+                    yield ReplaceWorker()
         except NnconvError:
             raise
         except Exception as error:

@@ -25,7 +25,9 @@ class Explanation:
     case: str
     device: str
     device_kind: str
-    """Whether it is hardware, a software adapter or a simulation."""
+    """Whether it is hardware, a software adapter, an emulator or a simulation."""
+    options: dict[str, str] = field(default_factory=dict)
+    """The runtime's options: from --option, and the driver's own."""
     status: Status
     """What `validate` gives the case."""
     message: str | None = None

@@ -57,7 +57,7 @@ def _outcome(result: Result) -> str | None:
 def _add_properties(parent: Element, values: Mapping[str, object]) -> None:
     properties = SubElement(parent, "properties")
     for name, value in values.items():
-        SubElement(properties, "property", name=name, value=printable(str(value)))
+        SubElement(properties, "property", name=printable(name), value=printable(str(value)))
 
 
 def _add_counts(element: Element) -> None:

@@ -57,7 +57,8 @@ def heading(device: DeviceUsed) -> str:
 def description(device: DeviceUsed) -> str:
     if device.missing:
         return device.missing.partition("\n")[0]
-    return f"{device.runtime} on {device.hardware}, computing in {device.precision}"
+    options = "".join(f", {key}={value}" for key, value in device.options.items())
+    return f"{device.runtime} on {device.hardware}, computing in {device.precision}{options}"
 
 
 def verdict(result: Result) -> str:
@@ -91,7 +92,8 @@ def properties(result: Result) -> dict[str, object]:
     """What a JUnit test case carries besides its outcome."""
     timed = {f"{name.replace(' ', '_')}_ms": value for name, value in _times(result).items()}
     labels = {"labels": " ".join(result.labels)} if result.labels else {}
-    return {"status": result.status, **labels, **timed}
+    options = {f"option.{key}": value for key, value in result.options.items()}
+    return {"status": result.status, **labels, **options, **timed}
 
 
 def _times(result: Result) -> dict[str, float]:

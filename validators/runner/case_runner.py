@@ -19,17 +19,18 @@ from nnconv.validators.models.kinds import source_model
 from nnconv.validators.models.oracle import Run
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
-from nnconv.validators.results import LiteralModel, Result
+from nnconv.validators.results import UNTIMED_KINDS, LiteralModel, Result
 from nnconv.validators.runner.device_under_test import DeviceUnderTest
 
 
-def run_case(case: Case, engine: DeviceUnderTest, options: RunOptions, result: Result) -> None:
+def run_case(case: Case, device: DeviceUnderTest, options: RunOptions, result: Result) -> None:
     """Fill in `result`. Whatever goes wrong becomes its status."""
+    result.options = {**result.options, **device.info.options}
     with _recording_errors(result):
         if isinstance(case, DataCase):
-            _run_data(case, engine, options, result)
+            _run_data(case, device, options, result)
         elif isinstance(case, ScriptCase):
-            _Script(engine, options, result).run(case)
+            _Script(device, options, result).run(case)
         else:
             raise CaseSkipped(case.reason)
 
@@ -56,44 +57,45 @@ def error_text(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".strip()
 
 
-def _run_data(case: DataCase, engine: DeviceUnderTest, options: RunOptions, result: Result) -> None:
-    model, example = case.model(), case.example_for(engine.info.processor)
+def _run_data(case: DataCase, device: DeviceUnderTest, options: RunOptions, result: Result) -> None:
+    model, example = case.model(), case.example_for(device.info.processor)
     result.operators = model.operators
     if options.compile_only:
         refuse_stray_inputs(model, example.inputs, options.settings)
-        with engine.load(model, complete_inputs(model, example.inputs)) as loaded:
+        with device.load(model, complete_inputs(model, example.inputs)) as loaded:
             result.status, result.compile_ms = "compiled", loaded.compile_ms
         result.labels += loaded.labels
         return
 
     sample = complete(model, example, options.settings)
     result.labels += sample.labels
-    with engine.load(model, sample.inputs) as loaded:
+    with device.load(model, sample.inputs) as loaded:
         session, result.compile_ms = loaded.session, loaded.compile_ms
         assert session is not None
         result.labels += loaded.labels
         got, first_run_ms = latency.timed(partial(session.run, sample.inputs))
-        _judge(sample, got, engine, result)
+        result.options |= session.options
+        _judge(sample, got, device, result)
         del got  # a large output should not stay beside those of the warm runs
-        if engine.info.kind != "simulation":
+        if device.info.kind not in UNTIMED_KINDS:
             result.first_run_ms = first_run_ms
             if options.bench_seconds is None:
                 _time_warm_runs(session, sample.inputs, options, result)
             elif result.status != "fail":
-                _time_beside_literal(model, session, sample, engine, options, result)
+                _time_beside_literal(model, session, sample, device, options, result)
 
 
 def _judge(
-    sample: Sample, got: Mapping[str, Array], engine: DeviceUnderTest, result: Result
+    sample: Sample, got: Mapping[str, Array], device: DeviceUnderTest, result: Result
 ) -> None:
-    in_float16 = engine.info.precision == "float16"
+    in_float16 = device.info.precision == "float16"
     verdict = sample.judge(got, in_float16)
     problem, result.worst, result.wrong_outputs = verdict.comparison
     result.rule = verdict.rule
     result.status = "fail" if problem else "pass-fp16" if verdict.in_float16 else "pass"
     if verdict.magnified:
         result.labels += ("magnified",)
-    simulated = problem and in_float16 and engine.info.kind == "simulation"
+    simulated = problem and in_float16 and device.info.kind == "simulation"
     trouble = float16_trouble(sample.model, sample.inputs) if simulated else None
     result.message = "\n".join(filter(None, [problem, trouble, sample.remark])) or None
 
@@ -102,31 +104,31 @@ def _time_warm_runs(
     session: Session, inputs: Mapping[str, Array], options: RunOptions, result: Result
 ) -> None:
     if options.runs is None:
-        call = session.timed_call(inputs)
-        result.latency_ms = latency.measure(call, latency.DEFAULT_RUNS, latency.DEFAULT_SECONDS)
+        timer = session.timer(inputs)
+        result.latency_ms = latency.measure(timer, latency.DEFAULT_RUNS, latency.DEFAULT_SECONDS)
     elif options.runs:
-        result.latency_ms = latency.measure(session.timed_call(inputs), options.runs)
+        result.latency_ms = latency.measure(session.timer(inputs), options.runs)
 
 
 def _time_beside_literal(
     model: SourceModel,
     session: Session,
     sample: Sample,
-    engine: DeviceUnderTest,
+    device: DeviceUnderTest,
     options: RunOptions,
     result: Result,
 ) -> None:
     assert options.bench_seconds
-    calls, literal = [session.timed_call(sample.inputs)], copy(result)
+    timers, literal = [session.timer(sample.inputs)], copy(result)
     with ExitStack() as stack:
         if options.settings.optimize:
             with _recording_errors(literal):
-                other = stack.enter_context(engine.load(model, sample.inputs, literal=True))
+                other = stack.enter_context(device.load(model, sample.inputs, literal=True))
                 assert other.session is not None
-                _judge(sample, other.session.run(sample.inputs), engine, literal)
+                _judge(sample, other.session.run(sample.inputs), device, literal)
                 if literal.status != "fail":
-                    calls.append(other.session.timed_call(sample.inputs))
-        result.latency_ms, *others = latency.measure_in_turn(calls, options.bench_seconds)
+                    timers.append(other.session.timer(sample.inputs))
+        result.latency_ms, *others = latency.measure_in_turn(timers, options.bench_seconds)
     if options.settings.optimize:
         result.literal = LiteralModel(literal.status, literal.message, next(iter(others), None))
 
@@ -138,8 +140,8 @@ class _OnlyCompiled(NnconvError):
 class _Script:
     """Lends a device to a script, and keeps what the device raised, which a script may swallow."""
 
-    def __init__(self, engine: DeviceUnderTest, options: RunOptions, result: Result) -> None:
-        self._engine = engine
+    def __init__(self, device: DeviceUnderTest, options: RunOptions, result: Result) -> None:
+        self._device = device
         self._options = options
         self._result = result
         self._loaded = ExitStack()
@@ -164,7 +166,7 @@ class _Script:
         result, model = self._result, source_model(graph)
         result.operators = tuple(dict.fromkeys((*result.operators, *model.operators)))
         with self._keeping_errors():
-            loaded = self._loaded.enter_context(self._engine.load(model, {}))
+            loaded = self._loaded.enter_context(self._device.load(model, {}))
         self._has_compiled, result.compile_ms = True, loaded.compile_ms
         if "tuned" in loaded.labels and "tuned" not in result.labels:
             result.labels += ("tuned",)
@@ -176,7 +178,8 @@ class _Script:
                 raise _OnlyCompiled("nothing runs under --compile-only")
             is_first, self._has_run = not self._has_run, True
             outputs, elapsed = latency.timed(partial(session.run, inputs))
-            if is_first and self._engine.info.kind != "simulation":
+            self._result.options |= session.options
+            if is_first and self._device.info.kind not in UNTIMED_KINDS:
                 self._result.first_run_ms = elapsed
                 _time_warm_runs(session, inputs, self._options, self._result)
             return outputs

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.pipeline import Conversion, convert_graph
-from nnconv.plugins.backend import DeviceInfo, Session
+from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
 from nnconv.plugins.devices import open_device
 from nnconv.plugins.discovery import Plugins
 from nnconv.validators.accuracy.simulation import SIMULATIONS
@@ -17,6 +17,7 @@ from nnconv.validators.latency import timed
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import Label
+from nnconv.validators.runner.processes import peak_memory
 from nnconv.validators.tuning.tuner import Tuner, was_tuned
 
 
@@ -47,6 +48,27 @@ class DeviceUnderTest(ABC):
     ) -> AbstractContextManager[Loaded]:
         """`inputs` give the sizes, where shapes must be static. `literal` skips optimisation."""
 
+    def close(self) -> None:  # noqa: B027
+        """Release the device."""
+
+    def is_past_memory_limit(self) -> bool:
+        return False
+
+
+def open_for_run(name: str, backends: Mapping[str, Backend], options: RunOptions) -> Device:
+    return open_device(
+        name,
+        backends,
+        threads=options.threads,
+        compile_only=options.compile_only,
+        platform=options.platform,
+        options=options.runtime_options,
+    )
+
+
+def is_past_memory_limit(device: Device) -> bool:
+    return device.memory_limit is not None and peak_memory() > device.memory_limit
+
 
 def open_under_test(name: str, plugins: Plugins, options: RunOptions) -> DeviceUnderTest:
     if name not in SIMULATIONS:
@@ -59,16 +81,16 @@ def open_under_test(name: str, plugins: Plugins, options: RunOptions) -> DeviceU
 class _BackendDevice(DeviceUnderTest):
     def __init__(self, name: str, plugins: Plugins, options: RunOptions) -> None:
         self._options = options
-        self._device = open_device(
-            name,
-            plugins.backends,
-            threads=options.threads,
-            compile_only=options.compile_only,
-            platform=options.platform,
-        )
+        self._device = open_for_run(name, plugins.backends, options)
         self.info = self._device.info
         self._target = plugins.target(self.info.name)
         self._tuner = Tuner(self._target, options.settings, lambda: self._device)
+
+    def close(self) -> None:
+        self._device.close()
+
+    def is_past_memory_limit(self) -> bool:
+        return is_past_memory_limit(self._device)
 
     @contextmanager
     def load(
@@ -86,7 +108,8 @@ class _BackendDevice(DeviceUnderTest):
                 session, (_, elapsed) = None, timed(lambda: self._device.compile(stored, None))
             else:
                 session, elapsed = timed(lambda: self._device.load(stored))
-            yield Loaded(session, elapsed, conversion_labels(conversion))
+            with closing(session) if session else nullcontext():
+                yield Loaded(session, elapsed, conversion_labels(conversion))
 
 
 @dataclass

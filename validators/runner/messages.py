@@ -5,13 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nnconv.validators.cases.search import Fixture
-from nnconv.validators.results import DeviceUsed, Label, Result, Status
-
-_KIND_LABELS: dict[str, Label] = {
-    "software": "software",
-    "simulation": "simulation",
-    "compiler": "compile-only",
-}
+from nnconv.validators.results import KIND_LABELS, DeviceUsed, Result, Status
 
 
 class ListDevices(NamedTuple):
@@ -28,6 +22,12 @@ class Open(NamedTuple):
     """Answered with a DeviceUsed."""
 
     device: str
+
+
+class CheckPlatform(NamedTuple):
+    """Raises unless one of these devices has the run's --platform."""
+
+    devices: Sequence[str]
 
 
 class Batch(NamedTuple):
@@ -55,20 +55,13 @@ class NotAFixture(NamedTuple):
     """A file that was found in a folder is in none of the formats."""
 
 
-class ReplaceWorker(NamedTuple):
-    """An accelerator has raised an error, and may fail whatever else this process gives it."""
+class Used(NamedTuple):
+    """What reading has used, which follows a batch's results."""
 
-
-class ShapesUsed(NamedTuple):
+    shapes: set[str]
     """The entries of --shape that have matched an input so far."""
-
-    names: set[str]
-
-
-class FilesRead(NamedTuple):
+    files: list[Path]
     """The models, weights and data that have been read since this was last sent."""
-
-    paths: list[Path]
 
 
 def blank_result(batch: Batch, index: int, name: str, status: Status = "error") -> Result:
@@ -82,5 +75,6 @@ def blank_result(batch: Batch, index: int, name: str, status: Status = "error") 
         runtime=device.runtime,
         hardware=device.hardware,
         precision=device.precision,
-        labels=(_KIND_LABELS[device.kind],) if device.kind in _KIND_LABELS else (),
+        options=device.options,
+        labels=KIND_LABELS.get(device.kind, ()),
     )

@@ -33,7 +33,7 @@ class Process(Protocol):
 def can_fork() -> bool:
     """Only a process with one thread can be copied, and only Linux's libraries put up with it."""
     if sys.platform == "linux" and threading.active_count() == 1:
-        # NumPy's BLAS stops its threads for a fork. A trial shows whether any others remain.
+        # NumPy's BLAS stops its threads for a fork. A test fork shows whether any others remain.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             if not (pid := os.fork()):
                 os._exit(0)
@@ -117,6 +117,16 @@ def _adjust_linux_child() -> None:
         # Graph compilers free small objects by the thousand. OpenVINO's spends a fifth of its
         # time in glibc merging those again, unless they are never set aside in "fast bins".
         libc.mallopt(_M_MXFAST, 0)
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has held. Windows does not tell Python, and gives 0."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def ending(status: int) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import lru_cache
 
 from nnconv.converter.errors import BrokenDeviceError, InputError, MissingDeviceError, NnconvError
@@ -14,54 +15,58 @@ from nnconv.validators.cases.case import Case
 from nnconv.validators.cases.reader import read_cases
 from nnconv.validators.cases.search import Fixture
 from nnconv.validators.options import RunOptions
-from nnconv.validators.results import DeviceUsed
+from nnconv.validators.results import DeviceUsed, Result
 from nnconv.validators.runner.case_runner import error_text, run_case
 from nnconv.validators.runner.device_under_test import DeviceUnderTest, open_under_test
 from nnconv.validators.runner.messages import (
     Batch,
-    FilesRead,
+    CheckPlatform,
     ListCases,
     ListDevices,
     Listing,
     NotAFixture,
     Open,
-    ReplaceWorker,
-    ShapesUsed,
     Started,
+    Used,
     blank_result,
 )
+from nnconv.validators.runner.platforms import require_platform
+from nnconv.validators.runner.workers import ReplaceWorker
 
 _BATCH_SECONDS = 0.2
 
 
 class CaseHandler:
-    def __init__(self, options: RunOptions) -> None:
-        self._options = options
+    def __init__(self, options: RunOptions, resources: ExitStack) -> None:
+        self._options, self._resources = options, resources
         self._plugins = load_plugins(options.settings.plugins)
         self._reading = Reading(self._plugins.extensions, options.settings)
-        self._engines: dict[str, DeviceUnderTest] = {}
+        self._devices: dict[str, DeviceUnderTest] = {}
         self._cases = lru_cache(maxsize=1)(self._read)
 
-    def __call__(self, request: ListDevices | ListCases | Open | Batch) -> Iterator[object]:
+    def __call__(
+        self, request: ListDevices | ListCases | Open | CheckPlatform | Batch
+    ) -> Iterator[object]:
         if isinstance(request, ListDevices):
             yield device_names(self._plugins.backends)
         elif isinstance(request, ListCases):
             yield [case.name for case in self._cases(request.fixture) or ()]
         elif isinstance(request, Open):
             yield self._describe(request.device)
+        elif isinstance(request, CheckPlatform):
+            require_platform(self._options.platform, request.devices, self._plugins.backends)
+            yield None
         else:
             yield from self._run(request)
-            if self._reading.used_shapes:
-                yield ShapesUsed(self._reading.used_shapes)
-            if self._reading.files:
-                yield FilesRead([*self._reading.files])
-                self._reading.files.clear()
+            yield Used(self._reading.used_shapes, [*self._reading.files])
+            self._reading.files.clear()
 
-    def _engine(self, device: str) -> DeviceUnderTest:
-        if device not in self._engines:
-            engine = open_under_test(device, self._plugins, self._options)
-            self._engines[device] = self._engines[engine.info.name] = engine
-        return self._engines[device]
+    def _device(self, name: str) -> DeviceUnderTest:
+        if name not in self._devices:
+            device = open_under_test(name, self._plugins, self._options)
+            self._resources.callback(device.close)
+            self._devices[name] = self._devices[device.info.name] = device
+        return self._devices[name]
 
     def _read(self, fixture: Fixture) -> list[Case] | None:
         """None for a file that was only found, and is no fixture."""
@@ -74,28 +79,29 @@ class CaseHandler:
         except Exception as error:
             raise InputError(f"cannot read it: {error_text(error)}").at(fixture.path) from error
 
-    def _describe(self, device: str) -> DeviceUsed:
+    def _describe(self, name: str) -> DeviceUsed:
         try:
-            info = self._engine(device).info
+            info = self._device(name).info
         except Exception as error:
             if isinstance(error, NnconvError) and not isinstance(error, MissingDeviceError):
                 raise
             # `--device all` leaves out what is missing, but must not hide what is broken.
             if isinstance(error, BrokenDeviceError) and not self._options.skip_missing:
                 raise
-            name = full_name(device, self._plugins.backends)
+            name = full_name(name, self._plugins.backends)
             return DeviceUsed(name=name, kind="missing", missing=error_text(error))
         return DeviceUsed(
             name=info.name,
             runtime=info.runtime,
             hardware=info.hardware,
             precision=info.precision,
+            options=dict(self._options.runtime_options),
             kind="compiler" if self._options.compile_only else info.kind,
         )
 
     def _run(self, batch: Batch) -> Iterator[object]:
         missing = batch.device.missing
-        engine = None if missing else self._engine(batch.device.name)
+        device = None if missing else self._device(batch.device.name)
         yield Started()
         cases = self._cases(batch.fixture)
         if cases is None:
@@ -107,14 +113,18 @@ class CaseHandler:
         deadline = time.monotonic() + _BATCH_SECONDS
         for index in indices:
             result = blank_result(batch, index, cases[index].name)
-            if engine is None:
+            if device is None:
                 result.status, result.message = "skipped", missing
             else:
-                run_case(cases[index], engine, self._options, result)
+                run_case(cases[index], device, self._options, result)
             yield result
-            on_accelerator = engine is not None and engine.info.processor != "cpu"
-            if on_accelerator and result.status == "error" and not result.bad_input:
+            if device and (_may_be_lost(device, result) or device.is_past_memory_limit()):
                 yield ReplaceWorker()
                 return
             if time.monotonic() > deadline:
                 return
+
+
+def _may_be_lost(device: DeviceUnderTest, result: Result) -> bool:
+    """An accelerator that has raised an error may fail whatever else this process gives it."""
+    return device.info.processor != "cpu" and result.status == "error" and not result.bad_input

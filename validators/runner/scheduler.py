@@ -11,11 +11,9 @@ from nnconv.validators.cases.search import Fixture
 from nnconv.validators.results import WHOLE_FILE, Result
 from nnconv.validators.runner.messages import (
     Batch,
-    FilesRead,
     Listing,
     NotAFixture,
-    ReplaceWorker,
-    ShapesUsed,
+    Used,
     blank_result,
 )
 from nnconv.validators.runner.worker_pool import WorkerPool
@@ -104,25 +102,22 @@ class Scheduler:
             task.pending = reply.names
         elif isinstance(reply, NotAFixture):
             self.ignored.add(task.batch.fixture)
-        elif isinstance(reply, ShapesUsed):
-            self.used_shapes |= reply.names
-        elif isinstance(reply, FilesRead):
-            self.files_read.update(reply.paths)
-        elif isinstance(reply, ReplaceWorker):
-            del self._busy[worker]
-            self._pool.dismiss(worker)
-            self._queue.extendleft(_remainder(task, 1))
+        elif isinstance(reply, Used):
+            self.used_shapes |= reply.shapes
+            self.files_read.update(reply.files)
         elif isinstance(reply, Finished):
             self._finish(worker, task)
 
     def _finish(self, worker: Worker, task: _Task) -> None:
         """The worker that has read the file goes on with it. Others join once they run out."""
         del self._busy[worker]
+        if worker.needs_replacing:
+            self._pool.dismiss(worker)
         if not task.pending:
             self._done += task.share
             return
         first, *others = _remainder(task, max(self._pool.size - len(self._queue), 1))
-        self._assign(worker, first)
+        self._assign(self._pool.start() if worker.needs_replacing else worker, first)
         self._queue.extend(others)
 
     def _blame(self, task: _Task, error: NnconvError) -> None:

@@ -1,9 +1,10 @@
 """The workers of one run, and the devices that they have been able to open."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
-from typing import Any, Self
+from typing import Any
 
 from nnconv.converter.errors import MissingDeviceError, NnconvError
 from nnconv.validators.options import RunOptions
@@ -13,11 +14,11 @@ from nnconv.validators.runner.processes import can_fork
 from nnconv.validators.runner.workers import START_SECONDS, Handler, Worker, WorkerLost
 
 
-def _make_handler(options: RunOptions) -> Handler:
+def _make_handler(options: RunOptions, resources: ExitStack) -> Handler:
     # The parent of spawned workers never needs the converter.
     from nnconv.validators.runner.request_handler import CaseHandler
 
-    return CaseHandler(options)
+    return CaseHandler(options, resources)
 
 
 class WorkerPool:
@@ -33,13 +34,7 @@ class WorkerPool:
         if self._fork:
             import_module("nnconv.validators.runner.request_handler")
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
-    def stop(self) -> None:
+    def close(self) -> None:
         while self.workers:
             self.dismiss(self.workers[-1])
 
@@ -58,7 +53,7 @@ class WorkerPool:
         for name in names:
             if name == "all":
                 known = [self._open(each, workers) for each in self.ask(ListDevices(), workers)]
-                devices.update((device.name, device) for device in known if not device.missing)
+                devices |= {x.name: x for x in known if x.kind not in ("missing", "emulator")}
                 continue
             device = self._open(name, workers)
             if device.missing and not self.options.skip_missing:

@@ -1,6 +1,5 @@
 """Processes that work for us, so that a crash or a hang costs one task and not the run."""
 
-import contextlib
 import gc
 import logging
 import math
@@ -9,6 +8,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from multiprocessing import connection
 from pathlib import Path
@@ -20,9 +20,12 @@ from nnconv.validators.runner.processes import Fork, Pipe, can_fork, ending, spa
 
 type Handler = Callable[[Any], Iterable[Any]]
 """Answers one request with any number of replies."""
+type MakeHandler = Callable[[ExitStack], Handler]
+"""Is given the stack of what the worker closes when it is stopped."""
 
 START_SECONDS = 120.0
 """The time allowed for imports and for opening a device, whatever the limit on a case."""
+_CLOSE_SECONDS = 5.0
 _LOG_LINES_SHOWN = 5
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -45,17 +48,21 @@ class Finished:
     """The reply that follows a request's last."""
 
 
+class ReplaceWorker:
+    """A handler's reply when its process should get no further request."""
+
+
 class Worker:
     """One process. `make_handler` is called there once, and has to be picklable."""
 
     def __init__(
-        self, make_handler: Callable[[], Handler], *, fork: bool = False, verbose: bool = False
+        self, make_handler: MakeHandler, *, fork: bool = False, verbose: bool = False
     ) -> None:
         # The worker's temporary files go here too, so that they do not outlive it.
         self._folder = tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True)
         self._log = Path(self._folder.name, "log")
         self._allowed = self.deadline = math.inf
-        self.has_replied = False
+        self.has_replied = self.needs_replacing = self._is_idle = False
         self.pipe, theirs = connection.Pipe()
         with theirs, self._log.open("ab") as log:
             output = 2 if verbose else log.fileno()
@@ -66,8 +73,9 @@ class Worker:
 
     def send(self, request: object, seconds: float) -> None:
         """Ask for something, whose first reply is due within `seconds`."""
-        with contextlib.suppress(OSError):  # it has died, which `receive` reports
+        with suppress(OSError):  # it has died, which `receive` reports
             self.pipe.send(request)
+        self._is_idle = False
         self.allow(seconds)
 
     def allow(self, seconds: float) -> None:
@@ -84,15 +92,19 @@ class Worker:
                 self.has_replied, reply = False, self.pipe.recv()
             except EOFError, OSError:
                 raise self._crash() from None
+            self._is_idle = isinstance(reply, NnconvError | Finished)
             if isinstance(reply, NnconvError):
                 raise reply
-            if not isinstance(reply, Warning):
+            if isinstance(reply, ReplaceWorker):
+                self.needs_replacing = True
+            elif isinstance(reply, Warning):
+                warnings.warn(reply, stacklevel=1)
+            else:
                 return reply
-            warnings.warn(reply, stacklevel=1)
 
     def has_more(self) -> bool:
         """Whether `receive` would return, or find the worker dead, without waiting."""
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             self.has_replied = self.pipe.poll()
         return self.has_replied
 
@@ -102,6 +114,11 @@ class Worker:
         return reply
 
     def stop(self) -> None:
+        """An idle worker first gets a moment to close its devices."""
+        if self._is_idle:
+            self.send(None, _CLOSE_SECONDS)
+            with suppress(OSError):
+                self.pipe.poll(_CLOSE_SECONDS)
         self._process.kill()
         self._process.wait()
         self.pipe.close()
@@ -141,7 +158,7 @@ def isolated[T](function: Callable[..., T], *arguments: object, timeout: float) 
         worker.stop()
 
 
-def _caller() -> Handler:
+def _caller(_: ExitStack) -> Handler:
     def call(function: Callable[[], object]) -> Iterator[object]:
         yield "started"
         yield [function()]
@@ -160,16 +177,17 @@ def _serve(pipe: Pipe) -> None:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("nnconv").setLevel(logging.DEBUG)
     handler = None
-    while True:
-        request = pipe.recv()
-        try:
-            handler = handler or make_handler()
-            for reply in handler(request):
-                pipe.send(reply)
-        except NnconvError as error:
-            pipe.send(error)
-        else:
-            pipe.send(Finished())
+    with ExitStack() as resources:
+        while (request := pipe.recv()) is not None:
+            try:
+                handler = handler or make_handler(resources)
+                for reply in handler(request):
+                    pipe.send(reply)
+            except NnconvError as error:
+                pipe.send(error)
+            else:
+                pipe.send(Finished())
+    pipe.send(Finished())
 
 
 def _forward_warning(pipe: Pipe, warning: Warning | str, *_: object, **__: object) -> None:

@@ -1,8 +1,9 @@
 """Finds the fastest form for each site, by timing the whole model with each in turn."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,11 +14,11 @@ from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Model
 from nnconv.converter.target import Target
-from nnconv.plugins.backend import Device, Session
+from nnconv.plugins.backend import Device, Session, Timer
 from nnconv.validators.accuracy.sample import Sample
 from nnconv.validators.accuracy.sample_data import complete_inputs
-from nnconv.validators.latency import timed
 from nnconv.validators.models.kinds import source_model
+from nnconv.validators.results import UNTIMED_KINDS
 from nnconv.validators.tuning.file import Choice
 
 _TURNS, _FEWEST_RUNS, _TURN_MS = 6, 3, 25
@@ -25,16 +26,15 @@ _TURNS, _FEWEST_RUNS, _TURN_MS = 6, 3, 25
 _LEAST_GAIN = 1.03
 
 
-def _best_times(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """Each call's fastest run: other work on the machine can only add to a time."""
-    best = dict.fromkeys(calls, math.inf)
+def _best_times(timers: Mapping[str, Timer]) -> dict[str, float]:
+    """Each form's fastest run, in ms: other work on the machine can only add to a time."""
+    times: dict[str, list[float]] = {form: [] for form in timers}
     for _ in range(_TURNS):
-        for form, call in calls.items():
-            runs, spent = 0, 0.0
-            while runs < _FEWEST_RUNS or spent < _TURN_MS:
-                ms = timed(call)[1]
-                best[form], runs, spent = min(best[form], ms), runs + 1, spent + ms
-    return best
+        for form, timer in timers.items():
+            times[form] += (first := timer(_FEWEST_RUNS, math.inf))
+            if (left := _TURN_MS / 1000 - sum(first)) > 0:
+                times[form] += timer(sys.maxsize, left)
+    return {form: round(min(each) * 1000, 6) for form, each in times.items()}
 
 
 class Search:
@@ -59,6 +59,8 @@ class Search:
         info = self._device().info
         if info.kind == "compiler":
             raise InputError("--tune has to run the model", "leave out --compile-only")
+        if info.kind in UNTIMED_KINDS:
+            raise InputError(f"--tune cannot time {info.name} ({info.kind})", "leave out --tune")
         machine = f"{info.hardware}, {info.runtime}"
         tuned = {site: c.form for site, c in known.items() if c.measured_on in (machine, "")}
         measured: dict[str, Choice] = {}
@@ -78,9 +80,9 @@ class Search:
         self, site: str, forms: Sequence[str], tuned: Mapping[str, str]
     ) -> dict[str, float | str]:
         """The model's milliseconds with each form, or what is wrong with the form."""
-        sample = self._sample
+        sample, in_float16 = self._sample, self._device().info.precision == "float16"
         outcomes: dict[str, float | str] = {}
-        calls = {}
+        timers = {}
         with ExitStack() as stack:
             for form in forms:
                 try:
@@ -89,16 +91,12 @@ class Search:
                 except Exception as error:  # Runtimes raise what they like.
                     outcomes[form] = f"failed: {error}".splitlines()[0]
                     continue
-                if problem := sample.judge(got, self._halves).comparison.problem:
+                if problem := sample.judge(got, in_float16).comparison.problem:
                     outcomes[form] = f"wrong: {problem}"
                 else:
-                    calls[form] = session.timed_call(self._inputs)
-            outcomes |= _best_times(calls)
+                    timers[form] = session.timer(self._inputs)
+            outcomes |= _best_times(timers)
         return {form: outcomes[form] for form in forms}
-
-    @property
-    def _halves(self) -> bool:
-        return self._device().info.precision == "float16"
 
     @cached_property
     def _inputs(self) -> Mapping[str, Array]:
@@ -125,4 +123,5 @@ class Search:
         return convert_graph(self._model.for_lowering(), self._target, settings, tuned=tuned)
 
     def _load(self, stack: ExitStack, conversion: Conversion) -> Session:
-        return self._device().load(stack.enter_context(loadable(conversion.model)))
+        stored = stack.enter_context(loadable(conversion.model))
+        return stack.enter_context(closing(self._device().load(stored)))
