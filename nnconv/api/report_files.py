@@ -1,38 +1,40 @@
-"""Finds the reports that a run is asked for, and writes them."""
+"""The files that a run's reports go to."""
 
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from nnconv.api.overwriting import refuse_replacing_with_text
 from nnconv.converter.errors import InputError, PluginError, quoted
-from nnconv.converter.files import Staging
+from nnconv.converter.files import Staging, check_writable
+from nnconv.plugins.discovery import load_plugins
 from nnconv.plugins.report import ReportFormat
-from nnconv.validators.reports import REPORTS
 from nnconv.validators.results import Report
 
 
-def report_formats(names: Collection[str], plugins: Sequence[Path]) -> Mapping[str, ReportFormat]:
-    """Plugins otherwise run only in workers, so they are loaded here only for their own reports."""
-    formats = {known.name: known for known in REPORTS}
-    if {*names} - formats.keys():
-        from nnconv.plugins.discovery import load_plugins
+def report_files(
+    asked: Sequence[tuple[str, Path]], plugin_files: Sequence[Path]
+) -> dict[Path, ReportFormat]:
+    """Each file's format. What would stop a report from being written is raised here."""
+    if not asked:
+        return {}
+    with warnings.catch_warnings(action="ignore"):  # the workers warn of a broken plugin
+        plugins = load_plugins(plugin_files)
+    for name, path in asked:
+        if name not in plugins.reports:
+            hint = f"use one of: {', '.join(plugins.reports)}; or load its plugin with --plugin"
+            raise InputError(f"unknown report {quoted(name)}", hint)
+        check_writable(path)
+        refuse_replacing_with_text([path], plugins.formats)
+    return {path: plugins.reports[name] for name, path in asked}
 
-        with warnings.catch_warnings(action="ignore"):  # the workers warn of a broken plugin
-            formats = load_plugins(plugins).reports
-    if unknown := {*names} - formats.keys():
-        hint = f"use one of: {', '.join(formats)}; or load its plugin with --plugin"
-        raise InputError(f"unknown report {quoted(min(unknown))}", hint)
-    return formats
 
-
-def write_reports(report: Report, outputs: Mapping[Path, ReportFormat]) -> None:
+def write_reports(report: Report, files: dict[Path, ReportFormat]) -> None:
     with Staging() as staging:
-        for path, (name, render) in outputs.items():
+        for path, (name, render) in files.items():
             try:
-                if not isinstance(content := render(report), str):
+                if not isinstance(text := render(report), str):
                     raise TypeError("render has to return a string")
             except Exception as error:
-                raise PluginError(f"the report {quoted(name)} failed: {error!r}").at(
-                    path
-                ) from error
-            staging.write(path, content)
+                raise PluginError(f"the report {quoted(name)} failed: {error!r}") from error
+            staging.write(path, text)

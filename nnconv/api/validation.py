@@ -7,19 +7,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from nnconv.api.overwriting import refuse_replacing_with_text
-from nnconv.api.report_files import report_formats, write_reports
+from nnconv.api.report_files import report_files, write_reports
 from nnconv.converter import __version__
 from nnconv.converter.errors import require
 from nnconv.converter.files import (
     AnyPath,
-    check_writable,
     refuse_overwriting,
     refuse_repeats,
 )
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import unused_shape
-from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.baseline.gate import Gate
 from nnconv.validators.cases.search import Fixture, bundled_fixtures, find_fixtures
 from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
@@ -28,6 +25,7 @@ from nnconv.validators.runner.messages import Batch, CheckPlatform
 from nnconv.validators.runner.scheduler import Scheduler
 from nnconv.validators.runner.worker_pool import WorkerPool
 
+_CORES = os.process_cpu_count() or 1
 _MOST_DEFAULT_JOBS = 8
 _MOST_JOBS_ON_WINDOWS = 60  # it cannot wait on more pipes at once
 
@@ -87,7 +85,7 @@ def validate(
         select=select,
         runs=runs,
         bench_seconds=bench_seconds,
-        threads=threads or (None if jobs == 1 else max(_cores() // jobs, 1)),
+        threads=threads or (None if jobs == 1 else max(_CORES // jobs, 1)),
         timeout=timeout,
         compile_only=compile_only,
         platform=platform,
@@ -99,19 +97,14 @@ def validate(
     fixtures = _fixtures(paths)
     gate = _gate(baseline, update_baseline, max_slowdown)
     wanted = {"json": json, "junit": junit, "markdown": markdown, "html": html}
-    asked = [
-        (name, Path(x)) for name, x in (*wanted.items(), *(reports or {}).items()) if x is not None
-    ]
-    formats = report_formats([name for name, _ in asked], settings.plugins)
-    outputs = {path: formats[name] for name, path in asked}
-    for path in outputs:
-        check_writable(path)
-    refuse_repeats([*([gate.baseline.path] if gate else []), *(path for _, path in asked)])
+    given = [*wanted.items(), *(reports or {}).items()]
+    asked = [(name, Path(path)) for name, path in given if path is not None]
+    files = [path for _, path in asked]
+    refuse_repeats([*([gate.baseline.path] if gate else []), *files])
     refuse_overwriting(
-        outputs, [*(x.path for x in fixtures if x.named), *map(Path, settings.plugins)]
+        files, [*(x.path for x in fixtures if x.named), *map(Path, settings.plugins)]
     )
-    if outputs:
-        refuse_replacing_with_text(outputs, load_plugins(settings.plugins).formats)
+    outputs = report_files(asked, settings.plugins)
 
     report = Report(nnconv=__version__, jobs=jobs, threads=run.threads)
     with closing(WorkerPool(run, jobs, verbose=verbose)) as pool:
@@ -142,12 +135,8 @@ def _jobs(given: int | None, *, tuning: bool, gating: bool) -> int:
     require(given is None or given > 0, "--jobs must be 1 or more")
     if tuning or (gating and given is None):
         return 1
-    jobs = given or min(_cores(), _MOST_DEFAULT_JOBS)
+    jobs = given or min(_CORES, _MOST_DEFAULT_JOBS)
     return min(jobs, _MOST_JOBS_ON_WINDOWS) if sys.platform == "win32" else jobs
-
-
-def _cores() -> int:
-    return os.process_cpu_count() or 1
 
 
 def _fixtures(paths: AnyPath | Iterable[AnyPath] | None) -> list[Fixture]:

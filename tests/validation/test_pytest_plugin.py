@@ -83,3 +83,13 @@ def test_xdist_spreads_the_cases_over_other_checkouts(run_pytest, tmp_path, tmp_
     ends, output = run_pytest("-p", "xdist.plugin", "-v", "--dist=load", *gateways)
     assert ends == {f"case {i}[cpu]": "passed" for i in range(6)}
     assert all(f"[gw{i}] [" in output for i in range(2))
+
+
+def test_an_option_reaches_the_runtime_and_the_report(run_pytest, tmp_path, monkeypatch):
+    monkeypatch.setenv("REMOTE_LOG", str(log := tmp_path / "log"))
+    write(tmp_path / "a.json", relu("a"))
+    plugin = f"--nnconv-plugin={FAULTY.with_name('remote_backend.py')}"
+    ends, _ = run_pytest("a.json", plugin, "--nnconv-device=remote:chip", "--nnconv-option=k=v")
+    assert ends == {"a[remote:chip]": "passed"}
+    assert log.read_text().splitlines() == ["open None {'k': 'v'}", "load", "unload", "close"]
+    assert 'name="option.k" value="v"' in (tmp_path / "out.xml").read_text()
