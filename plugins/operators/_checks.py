@@ -2,24 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from nnconv.plugins.api import (
-    MAX_RANK,
-    NIBBLES,
-    NUMBERS,
-    DataType,
-    Desc,
-    Dim,
-    InputError,
-    Options,
-    Shape,
-    broadcast,
-    shape_text,
-    shapes_differ,
-    type_name,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Desc, InputError, Options
 
-ANY_TYPE = (*NUMBERS, *NIBBLES)
-AT_LEAST_1D = range(1, MAX_RANK + 1)
+ANY_TYPE = (*api.NUMBERS, *api.NIBBLES)
+AT_LEAST_1D = range(1, api.MAX_RANK + 1)
 MAX_TENSOR_COUNT = 8192
 
 
@@ -32,10 +19,10 @@ def broadcast_alike(**operands: Desc) -> Desc:
     """The broadcast of operands that must have one type."""
     check_same_type(**operands)
     first, *_ = operands.values()
-    return first.with_shape(broadcast(*(x.shape for x in operands.values())))
+    return first.with_shape(api.broadcast(*(x.shape for x in operands.values())))
 
 
-def resized(shape: Shape, axis: int, size: Dim) -> Shape:
+def resized(shape: api.Shape, axis: int, size: api.Dim) -> api.Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
@@ -48,18 +35,21 @@ def check_same_type(**operands: Desc | None) -> None:
     (first_name, first), *others = ((name, x) for name, x in operands.items() if x is not None)
     for name, x in others:
         if x.dtype != first.dtype:
-            cause = f"{name} is {type_name(x.dtype)}, but {first_name} is {type_name(first.dtype)}"
-            raise InputError(cause, "cast one of them")
+            own, wanted = api.type_name(x.dtype), api.type_name(first.dtype)
+            raise InputError(f"{name} is {own}, but {first_name} is {wanted}", "cast one of them")
 
 
-def check_operand(name: str, x: Desc | None, dtype: DataType, shape: Shape | None = None) -> None:
+def check_operand(
+    name: str, x: Desc | None, dtype: api.DataType, shape: api.Shape | None = None
+) -> None:
     """If the operand is given, it has the layer's type, and this shape."""
     if x is None:
         return
     if x.dtype != dtype:
-        raise InputError(f"{name} is {type_name(x.dtype)}, but must be {type_name(dtype)} too")
-    if shape is not None and shapes_differ(x.shape, shape):
-        raise InputError(f"{name} is {x}, but its shape must be {shape_text(shape)}")
+        own, wanted = api.type_name(x.dtype), api.type_name(dtype)
+        raise InputError(f"{name} is {own}, but must be {wanted} too")
+    if shape is not None and api.shapes_differ(x.shape, shape):
+        raise InputError(f"{name} is {x}, but its shape must be {api.shape_text(shape)}")
 
 
 def check_axis(axis: int, x: Desc) -> None:
@@ -71,10 +61,10 @@ def check_axes(axes: Sequence[int], x: Desc, name: str = "axes") -> None:
     for axis in axes:
         check_axis(axis, x)
     if len(set(axes)) != len(axes):
-        raise InputError(f"{name} {shape_text(axes)} names an axis twice")
+        raise InputError(f"{name} {api.shape_text(axes)} names an axis twice")
 
 
 def check_one_per_axis(x: Desc, **options: Sequence[object]) -> None:
     for name, values in options.items():
         if len(values) != x.rank:
-            raise InputError(f"{name} is {shape_text(values)}, but {x} has {x.rank} axes")
+            raise InputError(f"{name} is {api.shape_text(values)}, but {x} has {x.rank} axes")

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.plugins.api import INT8, NIBBLES, DataType, Desc, Emitter, Options, Shape, Value
+from nnconv.plugins import api
+from nnconv.plugins.api import Desc, Emitter, Options, Value
 
 
 def in_bytes(lower: Callable[..., Any]) -> Callable[..., Any]:
@@ -13,15 +14,17 @@ def in_bytes(lower: Callable[..., Any]) -> Callable[..., Any]:
 
     def lower_any_type(op: Emitter, o: Options, *operands: Value) -> Value | list[Value]:
         dtype = op.dtype(operands[0])
-        if dtype not in NIBBLES:
+        if dtype not in api.NIBBLES:
             return lower(op, o, *operands)
-        moved = lower(op, o, *(op.cast(x, INT8) if x.dtype == dtype else x for x in operands))
+        moved = lower(op, o, *(op.cast(x, api.INT8) if x.dtype == dtype else x for x in operands))
         return [op.cast(x, dtype) for x in ([moved] if isinstance(moved, Value) else moved)]
 
     return lower_any_type
 
 
-def or_filled(op: Emitter, x: Value | None, fill: float, dtype: DataType, shape: Shape) -> Value:
+def or_filled(
+    op: Emitter, x: Value | None, fill: float, dtype: api.DataType, shape: api.Shape
+) -> Value:
     """An optional operand, or the tensor that stands in for it where ONNX requires one."""
     if x is not None:
         return x

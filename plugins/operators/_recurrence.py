@@ -1,22 +1,12 @@
 """What GRU and LSTM have in common: their operands, and how they run along a sequence."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    INT64,
-    Array,
-    Desc,
-    Dim,
-    Emitter,
-    InputError,
-    Shape,
-    Value,
-    differ,
-    known,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, InputError, Value
 from nnconv.plugins.operators._checks import check_operand
 from nnconv.plugins.operators._lowering import or_filled
 
@@ -42,25 +32,34 @@ def passes(direction: Direction) -> list[bool]:
     return [False, True] if direction == "both" else [direction == "backward"]
 
 
-def check_steps(steps: int | str, x: Desc) -> None:
-    if isinstance(steps, int) and differ(steps, x.shape[0]):
-        raise InputError(f"steps is {steps}, but the input is {x}")
+def layer_results(
+    o: Any, x: Desc, weights: Sequence[Desc | None], **states: Desc | None
+) -> list[Desc]:
+    """Checks a layer's operands. It gives the last of each state, then perhaps the sequence."""
+    if isinstance(o.steps, int) and api.differ(o.steps, x.shape[0]):
+        raise InputError(f"steps is {o.steps}, but the input is {x}")
+    last = cell_results(o, x, weights, len(passes(o.direction)), **states)
+    return [*last, x.with_shape((x.shape[0], *last[0].shape))] if o.return_sequence else last
 
 
-def check_weights(
-    x: Desc, directions: Shape, gates: int, hidden: int, weights: Sequence[Desc | None]
-) -> None:
+def cell_results(
+    o: Any, x: Desc, weights: Sequence[Desc | None], *directions: int, **states: Desc | None
+) -> list[Desc]:
     """`weights` are in the order of WEIGHT_RANKS. A cell has no axis for its directions."""
-    rows = (*directions, gates * hidden)
-    shapes = ((*rows, x.shape[-1]), (*rows, hidden), rows, rows)
+    rows = (*directions, len(o.layout) * o.hidden_size)
+    shapes = ((*rows, x.shape[-1]), (*rows, o.hidden_size), rows, rows)
     for name, weight, shape in zip(WEIGHT_RANKS, weights, shapes, strict=True):
         check_operand(name, weight, x.dtype, shape)
+    state = x.with_shape((*directions, x.shape[-2], o.hidden_size))
+    for name, given in states.items():
+        check_operand(name, given, x.dtype, state.shape)
+    return [state] * len(states)
 
 
-def budget(wpt: int, activations: Sequence[Activation], steps: Dim = 1) -> int:
+def budget(wpt: int, activations: Sequence[Activation], steps: api.Dim = 1) -> int:
     """WPT measures these layers with relu alone. Other activations add their own budgets."""
     each_step = sum(_ACTIVATION_BUDGETS[name] for name in activations)
-    return wpt + each_step * known(steps, "the number of steps")
+    return wpt + each_step * api.known(steps, "the number of steps")
 
 
 class OnnxWeights(NamedTuple):
@@ -77,7 +76,7 @@ def onnx_weights(
     """The weights with their gates in ONNX's order, and the two biases as one."""
     if stored != wanted:
         blocks = np.arange(len(stored) * hidden).reshape(-1, hidden)
-        rows = op.const(blocks[[stored.index(gate) for gate in wanted]].ravel(), INT64)
+        rows = op.const(blocks[[stored.index(gate) for gate in wanted]].ravel(), api.INT64)
         weights = [x and op.Gather(x, rows, axis=1) for x in weights]
     weight, recurrent, *biases = weights
     assert weight is not None and recurrent is not None

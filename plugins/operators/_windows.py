@@ -1,19 +1,19 @@
 """The geometry of a window that slides over an image, for convolutions and pooling."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nnconv.plugins.api import Array, Desc, Dim, InputError, Options, Shape, Unsigned, known
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, InputError, Options
 from nnconv.plugins.operators._numbers import Positive
 
 type Pair = tuple[Positive, Positive]
-type ImageLayout = Literal["nchw", "nhwc"]
 
 
 class Strided(Options):
-    padding: tuple[Unsigned, Unsigned, Unsigned, Unsigned] = (0, 0, 0, 0)
+    padding: tuple[api.Unsigned, api.Unsigned, api.Unsigned, api.Unsigned] = (0, 0, 0, 0)
     """Top, bottom, left, right."""
     strides: Pair = (1, 1)
     dilations: Pair = (1, 1)
@@ -28,7 +28,7 @@ class Axis(NamedTuple):
     """A window's course along the height or the width."""
 
     name: str
-    size: Dim
+    size: api.Dim
     taps: int
     stride: int
     dilation: int
@@ -41,7 +41,7 @@ class Axis(NamedTuple):
     def span(self) -> int:
         return (self.taps - 1) * self.dilation + 1
 
-    def positions(self) -> Dim:
+    def positions(self) -> api.Dim:
         """How many whole windows there are."""
         travel = self.size + self.before + self.after - self.span
         count = travel // self.stride + 1
@@ -51,11 +51,11 @@ class Axis(NamedTuple):
         return count
 
 
-def axes_of(o: Strided, sizes: Sequence[Dim], window: Sequence[Dim]) -> list[Axis]:
+def axes_of(o: Strided, sizes: Sequence[api.Dim], window: Sequence[api.Dim]) -> list[Axis]:
     """The height's and the width's."""
     axes = []
     for i, name in enumerate(("height", "width")):
-        taps = known(window[i], f"the window's {name}")
+        taps = api.known(window[i], f"the window's {name}")
         before, after = o.padding[2 * i : 2 * i + 2]
         axis = Axis(name, sizes[i], taps, o.strides[i], o.dilations[i], before, after)
         axes.append(_padded_same(axis) if isinstance(o, Sliding) and _is_same(o) else axis)
@@ -86,23 +86,10 @@ def window_attributes(axes: Sequence[Axis]) -> dict[str, object]:
     deferred = [axis for axis in axes if axis.deferred]
     if deferred and any(axis.dilation > 1 or axis.stride > axis.span for axis in axes):
         # Runtimes refuse auto_pad with dilations, and crop where a stride skips pixels.
-        known(deferred[0].size, f"for this window with SAME padding, the {deferred[0].name}")
+        api.known(deferred[0].size, f"for this window with SAME padding, the {deferred[0].name}")
     if deferred:
         return {**attributes, "auto_pad": "SAME_UPPER"}
     return {**attributes, "pads": [axis.before for axis in axes] + [axis.after for axis in axes]}
-
-
-def permutation(stored: str, wanted: str) -> Iterator[int]:
-    """The transposition from one layout, such as "nhwc", to another."""
-    return map(stored.index, wanted)
-
-
-def reordered(shape: Shape, stored: str, wanted: str) -> Shape:
-    return tuple(shape[axis] for axis in permutation(stored, wanted))
-
-
-def image(like: Desc, layout: str, *nchw: Dim) -> Desc:
-    return like.with_shape(reordered(nchw, "nchw", layout))
 
 
 def reference_windows(

@@ -4,21 +4,8 @@ import math
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOATS,
-    INT8,
-    INT32,
-    NUMBERS,
-    SIGNED,
-    Array,
-    Desc,
-    Emitter,
-    InputError,
-    Operator,
-    Options,
-    Value,
-    broadcast,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, InputError, Operator, Options, Value
 from nnconv.plugins.operators._budgets import ulp
 from nnconv.plugins.operators._checks import broadcast_alike, same
 from nnconv.plugins.operators._numbers import Finite, Number, cast_number
@@ -121,10 +108,10 @@ def infer_prelu(o: Options, input: Desc, slope: Desc) -> Desc:
 
 
 def lower_prelu(op: Emitter, o: Options, x: Value, slope: Value) -> Value:
-    dtype, shape = op.dtype(x), broadcast(op.shape(x), op.shape(slope))
+    dtype, shape = op.dtype(x), api.broadcast(op.shape(x), op.shape(slope))
     if shape != op.shape(x):  # PRelu stretches only the slope
         x = op.describe(op.Expand(x, op.sizes(shape)), Desc(dtype, shape))
-    wide = INT32 if dtype == INT8 else dtype
+    wide = api.INT32 if dtype == api.INT8 else dtype
     return op.cast(op.PRelu(op.cast(x, wide), op.cast(slope, wide)), dtype)
 
 
@@ -133,19 +120,19 @@ def evaluate_prelu(o: Options, x: Array, slope: Array) -> Array:
 
 
 OPERATORS = [
-    unary("gelu", "Gelu", gelu, FLOATS, 18),
-    unary("hardSwish", "HardSwish", lambda x: x * np.clip(x + 3, 0, 6) / 6, FLOATS, 4),
-    unary("relu", "Relu", lambda x: np.maximum(x, 0), SIGNED, 0),
-    unary("sigmoid", "Sigmoid", sigmoid, FLOATS, ulp(34, 10)),
-    unary("softplus", "Softplus", lambda x: np.logaddexp(x, 0), FLOATS, 18),
-    unary("softsign", "Softsign", lambda x: x / (1 + np.abs(x)), FLOATS, 3),
-    unary("tanh", "Tanh", np.tanh, FLOATS, 16),
-    Operator("clamp", Clamp, infer_clamp, lower_clamp, evaluate_clamp, types=NUMBERS, budget=0),
+    unary("gelu", "Gelu", gelu, api.FLOATS, 18),
+    unary("hardSwish", "HardSwish", lambda x: x * np.clip(x + 3, 0, 6) / 6, api.FLOATS, 4),
+    unary("relu", "Relu", lambda x: np.maximum(x, 0), api.SIGNED, 0),
+    unary("sigmoid", "Sigmoid", sigmoid, api.FLOATS, ulp(34, 10)),
+    unary("softplus", "Softplus", lambda x: np.logaddexp(x, 0), api.FLOATS, 18),
+    unary("softsign", "Softsign", lambda x: x / (1 + np.abs(x)), api.FLOATS, 3),
+    unary("tanh", "Tanh", np.tanh, api.FLOATS, 16),
+    Operator("clamp", Clamp, infer_clamp, lower_clamp, evaluate_clamp, types=api.NUMBERS, budget=0),
     Operator("elu", Elu, same, lower_elu, evaluate_elu, budget=18),
     Operator("hardSigmoid", HardSigmoid, same, lower_hard_sigmoid, evaluate_hard_sigmoid, budget=2),
     Operator("leakyRelu", LeakyRelu, same, lower_leaky_relu, evaluate_leaky_relu, budget=ulp(1, 2)),
     Operator("linear", Linear, same, lower_linear, evaluate_linear, budget=2),
     Operator(
-        "prelu", Options, infer_prelu, lower_prelu, evaluate_prelu, types=SIGNED, budget=ulp(1)
+        "prelu", Options, infer_prelu, lower_prelu, evaluate_prelu, types=api.SIGNED, budget=ulp(1)
     ),
 ]

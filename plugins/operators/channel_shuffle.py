@@ -9,22 +9,8 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOAT32,
-    FLOATS,
-    NUMBERS,
-    Array,
-    Desc,
-    Emitter,
-    Operator,
-    Options,
-    Shape,
-    Value,
-    known,
-    product,
-    require,
-    shapes_differ,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value, require
 
 type Variant = Literal[
     "ConcatReshapeTransposeReshapeSplit",
@@ -51,9 +37,9 @@ def _check(o: GroupsOptions, parts: Sequence[Desc], groups: int) -> None:
     first = parts[0]
     require(-first.rank <= o.axis < first.rank, f"{first} has no axis {o.axis}")
     for part in parts:
-        alike = part.dtype == first.dtype and not shapes_differ(part.shape, first.shape)
+        alike = part.dtype == first.dtype and not api.shapes_differ(part.shape, first.shape)
         require(alike, f"the groups must be alike, but one is {first} and another {part}")
-    channels = sum(known(part.shape[o.axis], "the number of channels") for part in parts)
+    channels = sum(api.known(part.shape[o.axis], "the number of channels") for part in parts)
     require(channels % groups == 0, f"{channels} channels do not divide into {groups} groups")
     limit = MOST_CONVOLVED_CHANNELS if o.variant == "ConcatPointwiseConv" else MOST_CHANNELS
     require(channels <= limit, f"{channels:,} channels are past the limit of {limit:,}")
@@ -98,20 +84,20 @@ def _by_convolution(op: Emitter, parts: Sequence[Value], axis: int, order: Array
     dtype, shape = op.dtype(parts[0]), op.shape(parts[0])
     joined = op.concat(parts, axis)
     picks = order.reshape(len(parts), -1, 1) == np.arange(order.size)
-    if dtype not in FLOATS and dtype.bitwidth > 8:
+    if dtype not in api.FLOATS and dtype.bitwidth > 8:
         # Conv takes only floats, and those would round. MatMul is the same sum, in integers.
         to_last = [*range(axis), *range(axis + 1, len(shape)), axis]
         rows = op.transpose(joined, to_last)
         sums = [op.MatMul(rows, op.const(pick.T, dtype)) for pick in picks]
         return [op.transpose(y, np.argsort(to_last)) for y in sums]
 
-    working = dtype if dtype in FLOATS else FLOAT32
+    working = dtype if dtype in api.FLOATS else api.FLOAT32
     before, after = shape[:axis], shape[axis + 1 :]
-    image_shape: Shape
+    image_shape: api.Shape
     if after:
-        image_shape = (product(before), order.size, product(after[:-1]), after[-1])
+        image_shape = (api.product(before), order.size, api.product(after[:-1]), after[-1])
     else:
-        image_shape = (product(before[:-2]), *(1, 1, *before)[-2:], order.size)
+        image_shape = (api.product(before[:-2]), *(1, 1, *before)[-2:], order.size)
     to_nchw = [0, 1, 2, 3] if after else [0, 3, 1, 2]
     image = op.transpose(op.reshape(op.cast(joined, working), image_shape), to_nchw)
     results = [op.Conv(image, op.const(pick[..., None, None], working)) for pick in picks]
@@ -130,7 +116,7 @@ _LOWERINGS: dict[Variant, Callable[[Emitter, Sequence[Value], int, Array], list[
 
 def _lower(op: Emitter, o: GroupsOptions, parts: Sequence[Value], groups: int) -> list[Value]:
     shape = op.shape(parts[0])
-    channels = known(shape[o.axis], "the number of channels") * len(parts)
+    channels = api.known(shape[o.axis], "the number of channels") * len(parts)
     order = np.arange(channels, dtype=np.int64).reshape(groups, -1).T.reshape(groups, -1)
     return _LOWERINGS[o.variant](op, parts, o.axis % len(shape), order)
 
@@ -162,14 +148,14 @@ def evaluate_groups(o: GroupsOptions, *parts: Array) -> list[Array]:
 
 
 OPERATORS = [
-    Operator("channelShuffle", ShuffleOptions, infer, lower, evaluate, types=NUMBERS, budget=0),
+    Operator("channelShuffle", ShuffleOptions, infer, lower, evaluate, types=api.NUMBERS, budget=0),
     Operator(
         "channelShuffleGroups",
         GroupsOptions,
         infer_groups,
         lower_groups,
         evaluate_groups,
-        types=NUMBERS,
+        types=api.NUMBERS,
         budget=0,
         multiple=True,
     ),

@@ -10,28 +10,12 @@ import msgspec
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.plugins.api import (
-    INT64,
-    NUMBERS,
-    UINT8,
-    Array,
-    DataType,
-    Desc,
-    Dims,
-    Emitter,
-    Graph,
-    Operator,
-    Options,
-    Value,
-    evaluate_graph,
-    lower_nodes,
-    pin,
-    require,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value, require
 
 
 class Nested(Options, kw_only=True):
-    shapes: list[Dims]
+    shapes: list[api.Dims]
     """The shape of each result."""
     sizes: dict[str, int] = msgspec.field(default_factory=dict)
     """The named dimensions that are pinned outside the subgraphs."""
@@ -40,19 +24,19 @@ class Nested(Options, kw_only=True):
         return msgspec.structs.replace(self, sizes={**self.sizes, **sizes})
 
     def describe(self, graph: Any, inputs: Sequence[Desc], skipped: int = 0) -> list[Desc]:
-        require(isinstance(graph, Graph), "it can come only from a TensorFlow.js model")
+        require(isinstance(graph, api.Graph), "it can come only from a TensorFlow.js model")
         require(len(graph.inputs) == len(inputs), "its subgraph takes other inputs")
         results = zip([*graph.outputs.values()][skipped:], self.shapes, strict=True)
         return [x.desc.with_shape(shape).pinned(self.sizes) for x, shape in results]
 
-    def emit(self, op: Emitter, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
-        graph = pin(graph, self.sizes)
-        return lower_nodes(op, graph, dict(zip(graph.inputs.values(), inputs, strict=True)))
+    def emit(self, op: Emitter, graph: api.Graph, inputs: Sequence[Value]) -> list[Value]:
+        graph = api.pin(graph, self.sizes)
+        return api.lower_nodes(op, graph, dict(zip(graph.inputs.values(), inputs, strict=True)))
 
-    def run(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+    def run(self, graph: api.Graph, arrays: Sequence[Array]) -> list[Array]:
         pairs = zip(graph.inputs.items(), arrays, strict=True)
         inputs = {name: np.asarray(array, x.dtype.numpy()) for (name, x), array in pairs}
-        return list(evaluate_graph(graph, inputs, self.sizes).values())
+        return list(api.evaluate_graph(graph, inputs, self.sizes).values())
 
 
 def _finish(op: Emitter, results: Sequence[Value]) -> None:
@@ -74,14 +58,14 @@ def infer_loop(o: Loop, condition: Desc, *inputs: Desc) -> list[Desc]:
 def lower_loop(op: Emitter, o: Loop, condition: Value, *inputs: Value) -> list[Value]:
     count = len(o.shapes)
     variables = [x.desc.pinned(o.sizes) for x in o.body.inputs.values()][:count]
-    descs = [Desc(INT64, ()), Desc(DataType.BOOL, ()), *variables]
+    descs = [Desc(api.INT64, ()), Desc(api.DataType.BOOL, ()), *variables]
     parameters = [Value(name=op.fresh_name("variable")) for _ in descs]
     with op.subgraph(parameters) as body:
         for parameter, desc in zip(parameters, descs, strict=True):
             op.describe(parameter, desc)
         goes_on, *results = o.emit(op, o.body, [*parameters[2:], *inputs[count:]])
-        _finish(op, [op.cast(goes_on, DataType.BOOL), *results])
-    starts = op.cast(condition, DataType.BOOL)
+        _finish(op, [op.cast(goes_on, api.DataType.BOOL), *results])
+    starts = op.cast(condition, api.DataType.BOOL)
     return op.multi("Loop", count, None, starts, *inputs[:count], body=ir.AttrGraph("body", body))
 
 
@@ -99,7 +83,7 @@ class Branch(Nested, kw_only=True):
 
 def infer_branch(o: Branch, *inputs: Desc) -> list[Desc]:
     """The first input is the condition."""
-    require(inputs[0] == Desc(UINT8, ()), f"the condition is {inputs[0]}, but must be uint8[]")
+    require(inputs[0] == Desc(api.UINT8, ()), f"the condition is {inputs[0]}, but must be uint8[]")
     o.describe(o.otherwise, inputs[1:])
     return o.describe(o.then, inputs[1:])
 
@@ -110,7 +94,7 @@ def lower_branch(op: Emitter, o: Branch, condition: Value, *inputs: Value) -> li
         with op.subgraph() as arm:
             _finish(op, o.emit(op, graph, inputs))
         arms[name] = ir.AttrGraph(name, arm)
-    return op.multi("If", len(o.shapes), op.cast(condition, DataType.BOOL), **arms)
+    return op.multi("If", len(o.shapes), op.cast(condition, api.DataType.BOOL), **arms)
 
 
 def evaluate_branch(o: Branch, condition: Array, *inputs: Array) -> list[Array]:
@@ -124,7 +108,7 @@ OPERATORS = [
         infer_loop,
         lower_loop,
         evaluate_loop,
-        types={"condition": (UINT8,), "inputs": NUMBERS},
+        types={"condition": (api.UINT8,), "inputs": api.NUMBERS},
         ranks={"condition": 0},
         multiple=True,
         positional=("body", "shapes"),
@@ -135,7 +119,7 @@ OPERATORS = [
         infer_branch,
         lower_branch,
         evaluate_branch,
-        types=NUMBERS,
+        types=api.NUMBERS,
         multiple=True,
         positional=("then", "otherwise", "shapes"),
     ),

@@ -4,32 +4,17 @@ from typing import Literal
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    Array,
-    Desc,
-    Dim,
-    Dims,
-    Emitter,
-    InputError,
-    Operator,
-    Unsigned,
-    Value,
-    differ,
-    known,
-    require,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, InputError, Operator, Value, require
 from nnconv.plugins.operators._checks import check_operand
+from nnconv.plugins.operators._layouts import ImageLayout, image, permutation, reordered
 from nnconv.plugins.operators._numbers import Positive
 from nnconv.plugins.operators._windows import (
     Axis,
-    ImageLayout,
     Sliding,
     Strided,
     axes_of,
-    image,
-    permutation,
     reference_windows,
-    reordered,
     window_attributes,
 )
 
@@ -45,7 +30,7 @@ def infer_conv(o: Conv, input: Desc, filter: Desc, bias: Desc | None = None) -> 
     outputs, _, *window = reordered(filter.shape, o.filter_layout, "oihw")
     check_operand("filter", filter, input.dtype)
     _check_channels(o, channels, filter, o.groups, ("oihw", "hwio", "ohwi", "ihwo"))
-    if differ(outputs % o.groups, 0):
+    if api.differ(outputs % o.groups, 0):
         raise InputError(f"{outputs} output channels do not divide into {o.groups} groups")
     check_operand("bias", bias, input.dtype, (outputs,))
     counts = [axis.positions() for axis in axes_of(o, sizes, window)]
@@ -76,12 +61,12 @@ def conv(o: Conv, x: Array, filter: Array, bias: Array | None) -> Array:
 
 def conv_budget(o: Conv, input: Desc, filter: Desc, bias: Desc | None = None) -> int:
     _, inputs, height, width = reordered(filter.shape, o.filter_layout, "oihw")
-    return known(2 * height * width * inputs, "the filter's size")
+    return api.known(2 * height * width * inputs, "the filter's size")
 
 
 class ConvTranspose(Strided):
-    output_padding: tuple[Unsigned, Unsigned] = (0, 0)
-    output_sizes: Dims | None = None
+    output_padding: tuple[api.Unsigned, api.Unsigned] = (0, 0)
+    output_sizes: api.Dims | None = None
     groups: Positive = 1
     input_layout: ImageLayout = "nchw"
     filter_layout: Literal["iohw", "hwoi", "ohwi"] = "iohw"
@@ -141,14 +126,14 @@ def transposed(o: ConvTranspose, x: Array, filter: Array, bias: Array | None) ->
 
 def transposed_budget(o: ConvTranspose, input: Desc, filter: Desc, bias: Desc | None = None) -> int:
     inputs, _, height, width = reordered(filter.shape, o.filter_layout, "iohw")
-    return known(2 * height * width * inputs // o.groups, "the filter's size")
+    return api.known(2 * height * width * inputs // o.groups, "the filter's size")
 
 
 def _check_channels(
-    o: Conv | ConvTranspose, channels: Dim, filter: Desc, groups: int, layouts: tuple[str, ...]
+    o: Conv | ConvTranspose, channels: api.Dim, filter: Desc, groups: int, layouts: tuple[str, ...]
 ) -> None:
     def fits(layout: str) -> bool:
-        return not differ(filter.shape[layout.index("i")] * groups, channels)
+        return not api.differ(filter.shape[layout.index("i")] * groups, channels)
 
     if not fits(o.filter_layout):
         inputs = filter.shape[o.filter_layout.index("i")]
@@ -160,17 +145,17 @@ def _check_channels(
         )
 
 
-def _check_groups(o: ConvTranspose, channels: Dim) -> None:
+def _check_groups(o: ConvTranspose, channels: api.Dim) -> None:
     # WebNN lets a graph hold such an operator, but gives it no meaning.
-    if differ(channels % o.groups, 0):
+    if api.differ(channels % o.groups, 0):
         raise InputError(f"{channels} input channels do not divide into {o.groups} groups")
 
 
-def _unpadded_size(axis: Axis) -> Dim:
+def _unpadded_size(axis: Axis) -> api.Dim:
     return (axis.size - 1) * axis.stride + axis.span - axis.before - axis.after
 
 
-def _output_sizes(o: ConvTranspose, axes: list[Axis]) -> list[Dim]:
+def _output_sizes(o: ConvTranspose, axes: list[Axis]) -> list[api.Dim]:
     extras = _output_padding(o, axes)
     return [_unpadded_size(axis) + extra for axis, extra in zip(axes, extras, strict=True)]
 
@@ -186,7 +171,7 @@ def _output_padding(o: ConvTranspose, axes: list[Axis]) -> list[int]:
     extras = []
     for axis, size in zip(axes, o.output_sizes, strict=True):
         least = _unpadded_size(axis)
-        extras.append(known(size - least, f"the output padding of the {axis.name}"))
+        extras.append(api.known(size - least, f"the output padding of the {axis.name}"))
         allowed = f"{least} to {least + axis.stride - 1}"
         require(
             0 <= extras[-1] < axis.stride,

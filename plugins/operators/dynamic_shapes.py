@@ -4,36 +4,24 @@ A shape rule cannot read an operand's data, so each is told its result's `shape`
 that is not known has a name of its own.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOAT32,
-    INT32,
-    INT64,
-    NUMBERS,
-    Array,
-    Desc,
-    Dims,
-    Emitter,
-    Operator,
-    Options,
-    Unsigned,
-    Value,
-    require,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value, require
 from nnconv.plugins.operators._checks import check_axes, check_same_type
 
-_SIZES = dict.fromkeys(("sizes", "starts", "ends"), (INT32,))
+_SIZES = dict.fromkeys(("sizes", "starts", "ends"), (api.INT32,))
 
 
 class Shaped(Options):
-    shape: Dims
+    shape: api.Dims
 
 
 def infer_shape(o: Options, input: Desc) -> Desc:
-    return Desc(INT32, (input.rank,))
+    return Desc(api.INT32, (input.rank,))
 
 
 def infer_range(o: Shaped, start: Desc, limit: Desc, delta: Desc) -> Desc:
@@ -45,10 +33,6 @@ def infer_range(o: Shaped, start: Desc, limit: Desc, delta: Desc) -> Desc:
 def infer_resized(o: Shaped, input: Desc, sizes: Desc) -> Desc:
     require(sizes.shape == (len(o.shape),), f"sizes is {sizes}, but the rank is {len(o.shape)}")
     return input.with_shape(o.shape)
-
-
-def lower_reshape(op: Emitter, o: Shaped, x: Value, sizes: Value) -> Value:
-    return op.Reshape(x, op.cast(sizes, INT64), allowzero=1)
 
 
 def infer_pad(o: Shaped, input: Desc, sizes: Desc, value: Desc) -> Desc:
@@ -63,9 +47,9 @@ def evaluate_pad(o: Shaped, x: Array, sizes: Array, value: Array) -> Array:
 
 
 class Slice(Options):
-    axes: tuple[Unsigned, ...]
+    axes: tuple[api.Unsigned, ...]
     steps: tuple[int, ...]
-    shape: Dims
+    shape: api.Dims
 
 
 def infer_slice(o: Slice, input: Desc, starts: Desc, ends: Desc) -> Desc:
@@ -76,7 +60,7 @@ def infer_slice(o: Slice, input: Desc, starts: Desc, ends: Desc) -> Desc:
 
 
 def lower_slice(op: Emitter, o: Slice, x: Value, starts: Value, ends: Value) -> Value:
-    return op.Slice(x, op.cast(starts, INT64), op.cast(ends, INT64), o.axes, o.steps)
+    return op.Slice(x, op.cast(starts, api.INT64), op.cast(ends, api.INT64), o.axes, o.steps)
 
 
 def evaluate_slice(o: Slice, x: Array, starts: Array, ends: Array) -> Array:
@@ -85,9 +69,16 @@ def evaluate_slice(o: Slice, x: Array, starts: Array, ends: Array) -> Array:
 
 
 def dynamic(name: str, options: type[Options], *functions: Any) -> Operator:
-    types = {"input": NUMBERS, "value": NUMBERS, **_SIZES}
+    types = {"input": api.NUMBERS, "value": api.NUMBERS, **_SIZES}
     ranks = {"value": 0, **dict.fromkeys(_SIZES, 1)}
     return Operator(name, options, *functions, types=types, ranks=ranks, budget=0)
+
+
+def resizing(name: str, onnx: str, function: Callable[..., Array], **attributes: int) -> Operator:
+    def lower(op: Emitter, o: Shaped, x: Value, sizes: Value) -> Value:
+        return op.emit(onnx, x, op.cast(sizes, api.INT64), **attributes)
+
+    return dynamic(name, Shaped, infer_resized, lower, lambda o, x, sizes: function(x, sizes))
 
 
 OPERATORS = [
@@ -95,29 +86,17 @@ OPERATORS = [
         "shape",
         Options,
         infer_shape,
-        lambda op, o, x: op.cast(op.Shape(x), INT32),
+        lambda op, o, x: op.cast(op.Shape(x), api.INT32),
         lambda o, x: np.array(x.shape),
     ),
-    dynamic("reshapeDynamic", Shaped, infer_resized, lower_reshape, lambda o, x, to: x.reshape(to)),
-    dynamic(
-        "expandDynamic",
-        Shaped,
-        infer_resized,
-        lambda op, o, x, sizes: op.Expand(x, op.cast(sizes, INT64)),
-        lambda o, x, sizes: np.broadcast_to(x, sizes),
-    ),
-    dynamic(
-        "tileDynamic",
-        Shaped,
-        infer_resized,
-        lambda op, o, x, sizes: op.Tile(x, op.cast(sizes, INT64)),
-        lambda o, x, sizes: np.tile(x, sizes),
-    ),
+    resizing("reshapeDynamic", "Reshape", np.reshape, allowzero=1),
+    resizing("expandDynamic", "Expand", np.broadcast_to),
+    resizing("tileDynamic", "Tile", np.tile),
     dynamic(
         "padDynamic",
         Shaped,
         infer_pad,
-        lambda op, o, x, sizes, value: op.Pad(x, op.cast(sizes, INT64), value),
+        lambda op, o, x, sizes, value: op.Pad(x, op.cast(sizes, api.INT64), value),
         evaluate_pad,
     ),
     dynamic("sliceDynamic", Slice, infer_slice, lower_slice, evaluate_slice),
@@ -127,7 +106,7 @@ OPERATORS = [
         infer_range,
         lambda op, o, *bounds: op.Range(*bounds),
         lambda o, *bounds: np.arange(*bounds),
-        types=(FLOAT32, INT32),
+        types=(api.FLOAT32, api.INT32),
         ranks={"start": 0, "limit": 0, "delta": 0},
     ),
 ]

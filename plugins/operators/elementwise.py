@@ -6,30 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOATS,
-    INT8,
-    INT32,
-    INT64,
-    NIBBLES,
-    NUMBERS,
-    SIGNED,
-    Array,
-    Desc,
-    Emitter,
-    Operator,
-    Options,
-    TypeName,
-    Types,
-    Value,
-    data_type,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value
 from nnconv.plugins.operators._budgets import atol, ulp
 from nnconv.plugins.operators._checks import ANY_TYPE, broadcast_alike, same
 
 
 def unary(
-    name: str, onnx: str, function: Callable[[Array], Any], types: Types, budget: Any
+    name: str, onnx: str, function: Callable[[Array], Any], types: api.Types, budget: Any
 ) -> Operator:
     """An operator with one operand and no options, which ONNX has too."""
     return Operator(
@@ -54,7 +38,7 @@ def binary(name: str, onnx: str, function: Callable[[Array, Array], Any], budget
         infer_binary,
         lambda op, o, a, b: op.emit(onnx, a, b),
         lambda o, a, b: function(a, b),
-        types=NUMBERS,
+        types=api.NUMBERS,
         budget=budget,
     )
 
@@ -70,9 +54,9 @@ def divide(a: Array, b: Array) -> Array:
 
 def lower_pow(op: Emitter, o: Options, a: Value, b: Value) -> Value:
     dtype = op.dtype(a)
-    if dtype in (*FLOATS, INT32, INT64):
+    if dtype in (*api.FLOATS, api.INT32, api.INT64):
         return op.Pow(a, b)
-    wide = INT32 if dtype.bitwidth <= 32 else INT64
+    wide = api.INT32 if dtype.bitwidth <= 32 else api.INT64
     return op.cast(op.Pow(op.cast(a, wide), op.cast(b, wide)), dtype)
 
 
@@ -85,43 +69,43 @@ def evaluate_pow(o: Options, a: Array, b: Array) -> Array:
 
 
 class Cast(Options):
-    data_type: TypeName
+    data_type: api.TypeName
 
 
 def infer_cast(o: Cast, input: Desc) -> Desc:
-    return input.with_dtype(data_type(o.data_type))
+    return input.with_dtype(api.data_type(o.data_type))
 
 
 def lower_cast(op: Emitter, o: Cast, x: Value) -> Value:
-    dtype = data_type(o.data_type)
-    if dtype in NIBBLES and x.dtype in FLOATS:
-        x = op.cast(x, INT8)  # ONNX rounds on the way to 4 bits, where WebNN truncates
+    dtype = api.data_type(o.data_type)
+    if dtype in api.NIBBLES and x.dtype in api.FLOATS:
+        x = op.cast(x, api.INT8)  # ONNX rounds on the way to 4 bits, where WebNN truncates
     return op.cast(x, dtype)
 
 
 def evaluate_cast(o: Cast, x: Array) -> Array:
-    dtype = data_type(o.data_type)
-    return (x.astype(np.int64) if dtype in NIBBLES else x).astype(dtype.numpy())
+    dtype = api.data_type(o.data_type)
+    return (x.astype(np.int64) if dtype in api.NIBBLES else x).astype(dtype.numpy())
 
 
 _TRIGONOMETRIC = atol(2**-10, 2**-9)
 
 OPERATORS = [
-    unary("abs", "Abs", np.abs, SIGNED, 0),
-    unary("ceil", "Ceil", np.ceil, FLOATS, 0),
-    unary("cos", "Cos", np.cos, FLOATS, _TRIGONOMETRIC),
-    unary("erf", "Erf", np.vectorize(math.erf, "d"), FLOATS, _TRIGONOMETRIC),
-    unary("exp", "Exp", np.exp, FLOATS, ulp(32, 1)),
-    unary("floor", "Floor", np.floor, FLOATS, 0),
+    unary("abs", "Abs", np.abs, api.SIGNED, 0),
+    unary("ceil", "Ceil", np.ceil, api.FLOATS, 0),
+    unary("cos", "Cos", np.cos, api.FLOATS, _TRIGONOMETRIC),
+    unary("erf", "Erf", np.vectorize(math.erf, "d"), api.FLOATS, _TRIGONOMETRIC),
+    unary("exp", "Exp", np.exp, api.FLOATS, ulp(32, 1)),
+    unary("floor", "Floor", np.floor, api.FLOATS, 0),
     unary("identity", "Identity", np.asarray, ANY_TYPE, 0),
-    unary("log", "Log", np.log, FLOATS, atol(2**-10, 2**-10)),
-    unary("neg", "Neg", np.negative, SIGNED, 0),
-    unary("reciprocal", "Reciprocal", np.reciprocal, FLOATS, 2),
-    unary("roundEven", "Round", np.rint, FLOATS, 0),
-    unary("sign", "Sign", sign, SIGNED, 0),
-    unary("sin", "Sin", np.sin, FLOATS, _TRIGONOMETRIC),
-    unary("sqrt", "Sqrt", np.sqrt, FLOATS, 1),
-    unary("tan", "Tan", np.tan, FLOATS, _TRIGONOMETRIC),
+    unary("log", "Log", np.log, api.FLOATS, atol(2**-10, 2**-10)),
+    unary("neg", "Neg", np.negative, api.SIGNED, 0),
+    unary("reciprocal", "Reciprocal", np.reciprocal, api.FLOATS, 2),
+    unary("roundEven", "Round", np.rint, api.FLOATS, 0),
+    unary("sign", "Sign", sign, api.SIGNED, 0),
+    unary("sin", "Sin", np.sin, api.FLOATS, _TRIGONOMETRIC),
+    unary("sqrt", "Sqrt", np.sqrt, api.FLOATS, 1),
+    unary("tan", "Tan", np.tan, api.FLOATS, _TRIGONOMETRIC),
     binary("add", "Add", np.add, ulp(1)),
     binary("sub", "Sub", np.subtract, ulp(1)),
     binary("mul", "Mul", np.multiply, ulp(1)),
@@ -129,7 +113,7 @@ OPERATORS = [
     binary("max", "Max", np.maximum, 0),
     binary("min", "Min", np.minimum, 0),
     Operator(
-        "pow", Options, infer_binary, lower_pow, evaluate_pow, types=NUMBERS, budget=ulp(32, 2)
+        "pow", Options, infer_binary, lower_pow, evaluate_pow, types=api.NUMBERS, budget=ulp(32, 2)
     ),
     Operator(
         "cast",
@@ -138,7 +122,7 @@ OPERATORS = [
         lower_cast,
         evaluate_cast,
         types=ANY_TYPE,
-        budget=lambda o, x: int(data_type(o.data_type) in FLOATS),
+        budget=lambda o, x: int(api.data_type(o.data_type) in api.FLOATS),
         aliases={"type": "dataType", "to": "dataType"},
     ),
 ]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Unsigned, Value
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value
 from nnconv.plugins.operators import _recurrence as recurrence
-from nnconv.plugins.operators._checks import check_operand
 from nnconv.plugins.operators._numbers import Positive
 from nnconv.plugins.operators._recurrence import ACTIVATIONS, Activation, Direction
 
@@ -19,7 +19,7 @@ class GruCell(Options, kw_only=True):
 
 
 class Gru(GruCell, kw_only=True):
-    steps: Unsigned | str
+    steps: api.Unsigned | str
     """The input's first dimension: a number, or its name."""
     return_sequence: bool = False
     direction: Direction = "forward"
@@ -34,13 +34,8 @@ def infer_gru(
     recurrent_bias: Desc | None = None,
     initial_hidden_state: Desc | None = None,
 ) -> list[Desc]:
-    recurrence.check_steps(o.steps, input)
-    state = (len(recurrence.passes(o.direction)), input.shape[1], o.hidden_size)
     weights = (weight, recurrent_weight, bias, recurrent_bias)
-    recurrence.check_weights(input, state[:1], 3, o.hidden_size, weights)
-    check_operand("initialHiddenState", initial_hidden_state, input.dtype, state)
-    shapes = [state, (input.shape[0], *state)] if o.return_sequence else [state]
-    return list(map(input.with_shape, shapes))
+    return recurrence.layer_results(o, input, weights, initialHiddenState=initial_hidden_state)
 
 
 def lower_gru(op: Emitter, o: Gru, x: Value, *operands: Value | None) -> list[Value]:
@@ -63,11 +58,8 @@ def infer_cell(
     bias: Desc | None = None,
     recurrent_bias: Desc | None = None,
 ) -> Desc:
-    state = (input.shape[0], o.hidden_size)
     weights = (weight, recurrent_weight, bias, recurrent_bias)
-    recurrence.check_weights(input, (), 3, o.hidden_size, weights)
-    check_operand("hiddenState", hidden_state, input.dtype, state)
-    return input.with_shape(state)
+    return recurrence.cell_results(o, input, weights, hiddenState=hidden_state)[0]
 
 
 def lower_cell(op: Emitter, o: GruCell, *operands: Value | None) -> Value:

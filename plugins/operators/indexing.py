@@ -5,26 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    INDICES,
-    INT32,
-    INT64,
-    UINT32,
-    Array,
-    DataType,
-    Desc,
-    Emitter,
-    InputError,
-    Operator,
-    Options,
-    Shape,
-    Unsigned,
-    Value,
-    constant_of,
-    known,
-    shape_text,
-    shapes_differ,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, InputError, Operator, Options, Value
 from nnconv.plugins.operators._checks import (
     ANY_TYPE,
     AT_LEAST_1D,
@@ -36,20 +18,20 @@ from nnconv.plugins.operators._lowering import in_bytes
 
 
 class Axis(Options):
-    axis: Unsigned = 0
+    axis: api.Unsigned = 0
 
 
-def _in_range(op: Emitter, indices: Value, dims: Shape, dtype: DataType) -> Value:
+def _in_range(op: Emitter, indices: Value, dims: api.Shape, dtype: api.DataType) -> Value:
     """The indices as `dtype`, clamped to one size, or to a size for each coordinate."""
     if len(set(dims)) == 1:
         dims = dims[:1]
     sizes = [dim for dim in dims if isinstance(dim, int)]
-    given = constant_of(indices)
+    given = api.constant_of(indices)
     if len(sizes) < len(dims):
         if given is not None and np.isin(given, (0, -1)).all():
             return op.cast(indices, dtype)
         limit = op.sizes(dims)
-        wide = op.cast(indices, INT64)
+        wide = op.cast(indices, api.INT64)
         return op.reshape(op.Min(op.Max(wide, op.Neg(limit)), op.Sub(limit, 1)), op.shape(indices))
 
     n = np.array(sizes if sizes[1:] else sizes[0])
@@ -59,7 +41,7 @@ def _in_range(op: Emitter, indices: Value, dims: Shape, dtype: DataType) -> Valu
         return indices if unchanged else op.const(fixed, dtype)
     own = op.dtype(indices)
     high = op.const(n - 1, own)
-    if own == UINT32:
+    if own == api.UINT32:
         return op.cast(op.Min(indices, high) if n.ndim else op.Clip(indices, None, high), dtype)
     low = op.const(-n, own)
     clamped = op.Min(op.Max(indices, low), high) if n.ndim else op.Clip(indices, low, high)
@@ -67,16 +49,16 @@ def _in_range(op: Emitter, indices: Value, dims: Shape, dtype: DataType) -> Valu
 
 
 def _along(op: Emitter, o: Axis, x: Value, indices: Value) -> Value:
-    dtype = INT64 if indices.dtype == INT64 else INT32
+    dtype = api.INT64 if indices.dtype == api.INT64 else api.INT32
     return _in_range(op, indices, (op.shape(x)[o.axis],), dtype)
 
 
 def _coordinates(op: Emitter, x: Value, indices: Value) -> Value:
-    return _in_range(op, indices, op.shape(x)[: _depth(op.shape(indices))], INT64)
+    return _in_range(op, indices, op.shape(x)[: _depth(op.shape(indices))], api.INT64)
 
 
-def _depth(indices: Shape) -> int:
-    return known(indices[-1], "the last dimension of indices")
+def _depth(indices: api.Shape) -> int:
+    return api.known(indices[-1], "the last dimension of indices")
 
 
 def _clamped(indices: Array, size: int) -> Array:
@@ -89,7 +71,7 @@ def _index_tuple(x: Array, indices: Array) -> tuple[Array, ...]:
 
 def _check_updates(input: Desc, updates: Desc, expected: Desc) -> Desc:
     check_same_type(input=input, updates=updates)
-    if shapes_differ(updates.shape, expected.shape):
+    if api.shapes_differ(updates.shape, expected.shape):
         raise InputError(f"updates is {updates}, but the indices select {expected}")
     return input
 
@@ -109,10 +91,10 @@ def evaluate_gather(o: Axis, x: Array, indices: Array) -> Array:
 
 def infer_gather_elements(o: Axis, input: Desc, indices: Desc) -> Desc:
     check_axis(o.axis, input)
-    if indices.rank != input.rank or shapes_differ(
+    if indices.rank != input.rank or api.shapes_differ(
         resized(indices.shape, o.axis, 1), resized(input.shape, o.axis, 1)
     ):
-        cause = f"indices has shape {shape_text(indices.shape)}, but the input is {input}"
+        cause = f"indices has shape {api.shape_text(indices.shape)}, but the input is {input}"
         raise InputError(cause, f"they may differ only along axis {o.axis}")
     return input.with_shape(indices.shape)
 
@@ -184,7 +166,7 @@ def indexing(
         infer,
         in_bytes(lower),
         evaluate,
-        types={"input": ANY_TYPE, "indices": INDICES, "updates": ANY_TYPE},
+        types={"input": ANY_TYPE, "indices": api.INDICES, "updates": ANY_TYPE},
         ranks=dict.fromkeys(with_axes, AT_LEAST_1D),
         budget=0,
     )

@@ -5,27 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    NUMBERS,
-    UINT8,
-    Array,
-    DataType,
-    Desc,
-    Emitter,
-    Operator,
-    Options,
-    Value,
-    broadcast,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value
 from nnconv.plugins.operators._checks import broadcast_alike
 
 
 def infer_pair(o: Options, a: Desc, b: Desc) -> Desc:
-    return broadcast_alike(a=a, b=b).with_dtype(UINT8)
+    return broadcast_alike(a=a, b=b).with_dtype(api.UINT8)
 
 
 def infer_single(o: Options, a: Desc) -> Desc:
-    return a.with_dtype(UINT8)
+    return a.with_dtype(api.UINT8)
 
 
 def predicate(
@@ -41,9 +31,9 @@ def predicate(
 
     def lower(op: Emitter, o: Options, *operands: Value) -> Value:
         if onnx in ("And", "Or", "Xor", "Not"):
-            operands = tuple(op.cast(x, DataType.BOOL) for x in operands)
+            operands = tuple(op.cast(x, api.DataType.BOOL) for x in operands)
         truth = op.emit(onnx, *operands)
-        return op.cast(op.Not(truth) if negated else truth, UINT8)
+        return op.cast(op.Not(truth) if negated else truth, api.UINT8)
 
     return Operator(
         name, Options, infer, lower, lambda o, *arrays: function(*arrays), budget=0, **signature
@@ -52,11 +42,11 @@ def predicate(
 
 def infer_where(o: Options, condition: Desc, true_value: Desc, false_value: Desc) -> Desc:
     values = broadcast_alike(trueValue=true_value, falseValue=false_value)
-    return values.with_shape(broadcast(condition.shape, values.shape))
+    return values.with_shape(api.broadcast(condition.shape, values.shape))
 
 
 def lower_where(op: Emitter, o: Options, condition: Value, a: Value, b: Value) -> Value:
-    return op.Where(op.cast(condition, DataType.BOOL), a, b)
+    return op.Where(op.cast(condition, api.DataType.BOOL), a, b)
 
 
 def evaluate_where(o: Options, condition: Array, a: Array, b: Array) -> Array:
@@ -64,16 +54,16 @@ def evaluate_where(o: Options, condition: Array, a: Array, b: Array) -> Array:
 
 
 OPERATORS = [
-    predicate("equal", infer_pair, "Equal", np.equal, types=NUMBERS),
-    predicate("notEqual", infer_pair, "Equal", np.not_equal, negated=True, types=NUMBERS),
-    predicate("greater", infer_pair, "Greater", np.greater, types=NUMBERS),
-    predicate("greaterOrEqual", infer_pair, "GreaterOrEqual", np.greater_equal, types=NUMBERS),
-    predicate("lesser", infer_pair, "Less", np.less, types=NUMBERS),
-    predicate("lesserOrEqual", infer_pair, "LessOrEqual", np.less_equal, types=NUMBERS),
-    predicate("logicalAnd", infer_pair, "And", np.logical_and, types=(UINT8,)),
-    predicate("logicalOr", infer_pair, "Or", np.logical_or, types=(UINT8,)),
-    predicate("logicalXor", infer_pair, "Xor", np.logical_xor, types=(UINT8,)),
-    predicate("logicalNot", infer_single, "Not", np.logical_not, types=(UINT8,)),
+    predicate("equal", infer_pair, "Equal", np.equal, types=api.NUMBERS),
+    predicate("notEqual", infer_pair, "Equal", np.not_equal, negated=True, types=api.NUMBERS),
+    predicate("greater", infer_pair, "Greater", np.greater, types=api.NUMBERS),
+    predicate("greaterOrEqual", infer_pair, "GreaterOrEqual", np.greater_equal, types=api.NUMBERS),
+    predicate("lesser", infer_pair, "Less", np.less, types=api.NUMBERS),
+    predicate("lesserOrEqual", infer_pair, "LessOrEqual", np.less_equal, types=api.NUMBERS),
+    predicate("logicalAnd", infer_pair, "And", np.logical_and, types=(api.UINT8,)),
+    predicate("logicalOr", infer_pair, "Or", np.logical_or, types=(api.UINT8,)),
+    predicate("logicalXor", infer_pair, "Xor", np.logical_xor, types=(api.UINT8,)),
+    predicate("logicalNot", infer_single, "Not", np.logical_not, types=(api.UINT8,)),
     predicate("isNaN", infer_single, "IsNaN", np.isnan),
     predicate("isInfinite", infer_single, "IsInf", np.isinf),
     Operator(
@@ -82,7 +72,7 @@ OPERATORS = [
         infer_where,
         lower_where,
         evaluate_where,
-        types={"condition": (UINT8,), "trueValue": NUMBERS, "falseValue": NUMBERS},
+        types={"condition": (api.UINT8,), "trueValue": api.NUMBERS, "falseValue": api.NUMBERS},
         budget=0,
     ),
 ]

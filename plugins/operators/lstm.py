@@ -6,17 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    Array,
-    Desc,
-    Emitter,
-    Operator,
-    Options,
-    Unsigned,
-    Value,
-    constant_of,
-    known,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value
 from nnconv.plugins.operators import _recurrence as recurrence
 from nnconv.plugins.operators._checks import check_operand
 from nnconv.plugins.operators._lowering import or_filled
@@ -33,7 +24,7 @@ class LstmCell(Options, kw_only=True):
 
 
 class Lstm(LstmCell, kw_only=True):
-    steps: Unsigned | str
+    steps: api.Unsigned | str
     """The input's first dimension: a number, or its name."""
     return_sequence: bool = False
     direction: Direction = "forward"
@@ -50,15 +41,11 @@ def infer_lstm(
     initial_hidden_state: Desc | None = None,
     initial_cell_state: Desc | None = None,
 ) -> list[Desc]:
-    recurrence.check_steps(o.steps, input)
-    state = (len(recurrence.passes(o.direction)), input.shape[1], o.hidden_size)
     weights = (weight, recurrent_weight, bias, recurrent_bias)
-    recurrence.check_weights(input, state[:1], 4, o.hidden_size, weights)
-    check_operand("peepholeWeight", peephole_weight, input.dtype, (state[0], 3 * o.hidden_size))
-    check_operand("initialHiddenState", initial_hidden_state, input.dtype, state)
-    check_operand("initialCellState", initial_cell_state, input.dtype, state)
-    sequence = [(input.shape[0], *state)] if o.return_sequence else []
-    return list(map(input.with_shape, [state, state, *sequence]))
+    states = {"initialHiddenState": initial_hidden_state, "initialCellState": initial_cell_state}
+    peepholes = (len(recurrence.passes(o.direction)), 3 * o.hidden_size)
+    check_operand("peepholeWeight", peephole_weight, input.dtype, peepholes)
+    return recurrence.layer_results(o, input, weights, **states)
 
 
 def lower_lstm(op: Emitter, o: Lstm, x: Value, *operands: Value | None) -> list[Value]:
@@ -86,13 +73,10 @@ def infer_cell(
     recurrent_bias: Desc | None = None,
     peephole_weight: Desc | None = None,
 ) -> list[Desc]:
-    state = (input.shape[0], o.hidden_size)
-    weights = (weight, recurrent_weight, bias, recurrent_bias)
-    recurrence.check_weights(input, (), 4, o.hidden_size, weights)
-    check_operand("hiddenState", hidden_state, input.dtype, state)
-    check_operand("cellState", cell_state, input.dtype, state)
     check_operand("peepholeWeight", peephole_weight, input.dtype, (3 * o.hidden_size,))
-    return [input.with_shape(state)] * 2
+    weights = (weight, recurrent_weight, bias, recurrent_bias)
+    states = {"hiddenState": hidden_state, "cellState": cell_state}
+    return recurrence.cell_results(o, input, weights, **states)
 
 
 def lower_cell(op: Emitter, o: LstmCell, x: Value, *operands: Value | None) -> list[Value]:
@@ -137,7 +121,7 @@ def _emit(
 
 def _peeps_at_output(o: LstmCell, peephole: Value) -> bool:
     """WebNN's output gate sees the old cell state and ONNX's the new, so LSTM would be wrong."""
-    weights = constant_of(peephole)
+    weights = api.constant_of(peephole)
     return weights is None or bool(weights[..., o.hidden_size : 2 * o.hidden_size].any())
 
 
@@ -145,7 +129,7 @@ def _unrolled(
     op: Emitter, o: Lstm, x: Value, weights: Sequence[Value | None], first: Sequence[Value | None]
 ) -> list[Value]:
     steps, batch, _ = op.shape(x)
-    count = known(steps, "with peepholeWeight, the number of steps")
+    count = api.known(steps, "with peepholeWeight, the number of steps")
     runs = []
     for i, is_backward in enumerate(recurrence.passes(o.direction)):
         own = [weight and op.Gather(weight, i) for weight in weights]

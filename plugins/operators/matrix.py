@@ -2,22 +2,8 @@
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    MAX_RANK,
-    Array,
-    Desc,
-    Dim,
-    Emitter,
-    InputError,
-    Operator,
-    Options,
-    Value,
-    broadcast,
-    broadcasts_to,
-    differ,
-    known,
-    shape_text,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, InputError, Operator, Options, Value
 from nnconv.plugins.operators._checks import check_operand
 from nnconv.plugins.operators._numbers import Finite
 
@@ -25,7 +11,7 @@ from nnconv.plugins.operators._numbers import Finite
 def infer_matmul(o: Options, a: Desc, b: Desc) -> Desc:
     check_operand("b", b, a.dtype)
     _check_inner(a.shape[-1], b.shape[-2])
-    return a.with_shape((*broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]))
+    return a.with_shape((*api.broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]))
 
 
 def lower_matmul(op: Emitter, o: Options, a: Value, b: Value) -> Value:
@@ -37,7 +23,7 @@ def matmul(o: Options, a: Array, b: Array) -> Array:
 
 
 def matmul_budget(o: Options, a: Desc, b: Desc) -> int:
-    return 2 * known(a.shape[-1], "the number of columns of a")
+    return 2 * api.known(a.shape[-1], "the number of columns of a")
 
 
 class Gemm(Options):
@@ -53,8 +39,8 @@ def infer_gemm(o: Gemm, a: Desc, b: Desc, c: Desc | None = None) -> Desc:
     rows, a_inner = a.shape[::-1] if o.a_transpose else a.shape
     b_inner, columns = b.shape[::-1] if o.b_transpose else b.shape
     _check_inner(a_inner, b_inner)
-    if c is not None and not broadcasts_to(c.shape, (rows, columns)):
-        raise InputError(f"c is {c}, which does not broadcast to {shape_text((rows, columns))}")
+    if c is not None and not api.broadcasts_to(c.shape, (rows, columns)):
+        raise InputError(f"c is {c}, which does not broadcast to {api.shape_text((rows, columns))}")
     return a.with_shape((rows, columns))
 
 
@@ -68,13 +54,13 @@ def gemm(o: Gemm, a: Array, b: Array, c: Array | None) -> Array:
 
 
 def gemm_budget(o: Gemm, a: Desc, b: Desc, c: Desc | None = None) -> int:
-    inner = known(a.shape[0 if o.a_transpose else 1], "the number of columns of a")
+    inner = api.known(a.shape[0 if o.a_transpose else 1], "the number of columns of a")
     adds_c = c is not None and o.beta != 0
     return 2 * inner + (o.alpha != 1) + adds_c + (adds_c and o.beta != 1)
 
 
-def _check_inner(columns: Dim, rows: Dim) -> None:
-    if differ(columns, rows):
+def _check_inner(columns: api.Dim, rows: api.Dim) -> None:
+    if api.differ(columns, rows):
         raise InputError(f"a has {columns} columns, but b has {rows} rows")
 
 
@@ -85,7 +71,7 @@ OPERATORS = [
         infer_matmul,
         lower_matmul,
         matmul,
-        ranks=dict.fromkeys("ab", range(2, MAX_RANK + 1)),
+        ranks=dict.fromkeys("ab", range(2, api.MAX_RANK + 1)),
         budget=matmul_budget,
     ),
     Operator(

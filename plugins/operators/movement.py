@@ -7,24 +7,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nnconv.plugins.api import (
-    Array,
-    Desc,
-    Dim,
-    Dims,
-    Emitter,
-    InputError,
-    Operator,
-    Options,
-    Shape,
-    Unsigned,
-    Value,
-    broadcasts_to,
-    differ,
-    product,
-    shape_text,
-    shapes_differ,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, InputError, Operator, Options, Value
 from nnconv.plugins.operators._checks import (
     ANY_TYPE,
     AT_LEAST_1D,
@@ -42,28 +26,28 @@ moving = partial(Operator, types=ANY_TYPE, budget=0)
 
 
 class NewShape(Options):
-    new_shape: Dims
+    new_shape: api.Dims
 
 
 def infer_reshape(o: NewShape, input: Desc) -> Desc:
-    have = product(input.shape)
+    have = api.product(input.shape)
     shape = _solved(o.new_shape, have)
-    want = product(shape)
-    if differ(have, want) or _differ_by_a_factor(have, want):
-        wanted = f"newShape {shape_text(o.new_shape)} has {product(o.new_shape)}"
+    want = api.product(shape)
+    if api.differ(have, want) or _differ_by_a_factor(have, want):
+        wanted = f"newShape {api.shape_text(o.new_shape)} has {api.product(o.new_shape)}"
         raise InputError(f"{input} has {have} elements, but {wanted}")
     return input.with_shape(shape)
 
 
-def _solved(shape: Shape, elements: Dim) -> Shape:
+def _solved(shape: api.Shape, elements: api.Dim) -> api.Shape:
     """The size of a shape's only named dimension follows from a number of elements."""
     rest = [dim for dim in shape if isinstance(dim, int)]
     if len(rest) != len(shape) - 1 or not isinstance(elements, int) or 0 in rest:
         return tuple(shape)
-    return tuple(dim if isinstance(dim, int) else elements // product(rest) for dim in shape)
+    return tuple(dim if isinstance(dim, int) else elements // api.product(rest) for dim in shape)
 
 
-def _differ_by_a_factor(a: Dim, b: Dim) -> bool:
+def _differ_by_a_factor(a: api.Dim, b: api.Dim) -> bool:
     """As 4*n and 2*n do, whatever n is."""
     if isinstance(a, int) or isinstance(b, int) or a == b:
         return False
@@ -79,8 +63,8 @@ def evaluate_reshape(o: Any, x: Array) -> Array:
 
 
 def infer_expand(o: NewShape, input: Desc) -> Desc:
-    if not broadcasts_to(input.shape, o.new_shape):
-        raise InputError(f"{input} cannot be broadcast to {shape_text(o.new_shape)}")
+    if not api.broadcasts_to(input.shape, o.new_shape):
+        raise InputError(f"{input} cannot be broadcast to {api.shape_text(o.new_shape)}")
     return input.with_shape(o.new_shape)
 
 
@@ -102,7 +86,7 @@ def evaluate_expand(o: Any, x: Array) -> Array:
 
 
 class Transpose(Options):
-    permutation: tuple[Unsigned, ...] | None = None
+    permutation: tuple[api.Unsigned, ...] | None = None
 
     def order(self, rank: int) -> tuple[int, ...]:
         return tuple(reversed(range(rank))) if self.permutation is None else self.permutation
@@ -124,13 +108,13 @@ def evaluate_transpose(o: Transpose, x: Array) -> Array:
 
 
 class Tile(Options):
-    repetitions: Dims
+    repetitions: api.Dims
 
 
 def infer_tile(o: Tile, input: Desc) -> Desc:
     check_one_per_axis(input, repetitions=o.repetitions)
     if 0 in o.repetitions:
-        raise InputError(f"repetitions {shape_text(o.repetitions)} has a 0")
+        raise InputError(f"repetitions {api.shape_text(o.repetitions)} has a 0")
     return input.with_shape(a * b for a, b in zip(input.shape, o.repetitions, strict=True))
 
 
@@ -143,7 +127,7 @@ def evaluate_tile(o: Any, x: Array) -> Array:
 
 
 class Concat(Options):
-    axis: Unsigned
+    axis: api.Unsigned
 
 
 def infer_concat(o: Concat, *inputs: Desc) -> Desc:
@@ -153,7 +137,7 @@ def infer_concat(o: Concat, *inputs: Desc) -> Desc:
     check_same_type(**{f"input {index}": x for index, x in enumerate(inputs)})
     shape = resized(inputs[0].shape, o.axis, 1)
     for index, x in enumerate(inputs):
-        if x.rank != len(shape) or shapes_differ(other := resized(x.shape, o.axis, 1), shape):
+        if x.rank != len(shape) or api.shapes_differ(other := resized(x.shape, o.axis, 1), shape):
             cause = f"input {index} is {x}, but input 0 is {inputs[0]}"
             raise InputError(cause, f"they may differ only along axis {o.axis}")
         shape = tuple(b if isinstance(b, int) else a for a, b in zip(shape, other, strict=True))
@@ -171,12 +155,12 @@ def evaluate_concat(o: Concat, *inputs: Array) -> Array:
 class Split(Options):
     splits: Any
     """A number of equal parts, or the size of each part."""
-    axis: Unsigned = 0
+    axis: api.Unsigned = 0
 
     def __post_init__(self) -> None:
         # msgspec cannot decode a union that has a custom type in it.
         if isinstance(self.splits, list | tuple):
-            msgspec.structs.force_setattr(self, "splits", Dims.parse(self.splits))
+            msgspec.structs.force_setattr(self, "splits", api.Dims.parse(self.splits))
         elif type(self.splits) is not int:
             raise ValueError(f"splits must be a count or a list of sizes, not {self.splits!r}")
 
@@ -188,8 +172,8 @@ def infer_split(o: Split, input: Desc) -> list[Desc]:
     if not 0 < count <= MAX_TENSOR_COUNT:
         raise InputError(f"it makes 1 to {MAX_TENSOR_COUNT} parts, not {count}")
     sizes = [whole // count] * count if isinstance(o.splits, int) else o.splits
-    if differ(sum(sizes), whole) or 0 in sizes:
-        parts = f"{count} equal parts" if isinstance(o.splits, int) else shape_text(sizes)
+    if api.differ(sum(sizes), whole) or 0 in sizes:
+        parts = f"{count} equal parts" if isinstance(o.splits, int) else api.shape_text(sizes)
         raise InputError(f"axis {o.axis} of {input} cannot be split into {parts}")
     return [input.with_shape(resized(input.shape, o.axis, size)) for size in sizes]
 

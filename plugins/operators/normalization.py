@@ -5,22 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    Array,
-    Desc,
-    Emitter,
-    Operator,
-    Options,
-    Unsigned,
-    Value,
-    known,
-    require,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value, require
 from nnconv.plugins.operators._budgets import ulp
 from nnconv.plugins.operators._checks import AT_LEAST_1D, check_axes, check_operand
+from nnconv.plugins.operators._layouts import ImageLayout, permutation
 from nnconv.plugins.operators._lowering import or_filled
 from nnconv.plugins.operators._numbers import Finite
-from nnconv.plugins.operators._windows import ImageLayout, permutation
 
 
 class Normalization(Options):
@@ -28,7 +19,7 @@ class Normalization(Options):
 
 
 class BatchNorm(Normalization):
-    axis: Unsigned = 1
+    axis: api.Unsigned = 1
 
 
 def infer_batch(
@@ -94,7 +85,7 @@ def instance(o: InstanceNorm, x: Array, scale: Array | None, bias: Array | None)
 
 
 class LayerNorm(Normalization):
-    axes: tuple[Unsigned, ...] | None = None
+    axes: tuple[api.Unsigned, ...] | None = None
 
     def axes_for(self, rank: int) -> tuple[int, ...]:
         return tuple(range(1, rank)) if self.axes is None else self.axes
@@ -132,7 +123,7 @@ def layer(o: LayerNorm, x: Array, scale: Array | None, bias: Array | None) -> Ar
 
 
 class Softmax(Options):
-    axis: Unsigned | None = None
+    axis: api.Unsigned | None = None
     """Until 2025 it could be left out for a matrix, and was then 1."""
 
     def axis_for(self, rank: int) -> int:
@@ -155,7 +146,7 @@ def softmax(o: Softmax, x: Array) -> Array:
 
 
 def softmax_budget(o: Softmax, input: Desc) -> int:
-    return 3 * known(input.shape[o.axis_for(input.rank)], "the size of the axis") + 3
+    return 3 * api.known(input.shape[o.axis_for(input.rank)], "the size of the axis") + 3
 
 
 def _check(x: Desc, axes: Sequence[int], **parameters: Desc | None) -> Desc:

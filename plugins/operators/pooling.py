@@ -10,34 +10,16 @@ from typing import Literal
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOAT32,
-    FLOATS,
-    INT8,
-    INT64,
-    NUMBERS,
-    UINT8,
-    Array,
-    DataType,
-    Desc,
-    Emitter,
-    InputError,
-    Operator,
-    Shape,
-    Value,
-    known,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, InputError, Operator, Value
+from nnconv.plugins.operators._layouts import ImageLayout, image, permutation, reordered
 from nnconv.plugins.operators._lowering import or_filled
 from nnconv.plugins.operators._windows import (
     Axis,
-    ImageLayout,
     Pair,
     Sliding,
     axes_of,
-    image,
-    permutation,
     reference_windows,
-    reordered,
     window_attributes,
 )
 
@@ -54,7 +36,7 @@ def infer_pool(o: Pool, input: Desc) -> Desc:
     return image(input, o.layout, batch, channels, *_positions(_axes(o, tuple(sizes))))
 
 
-def _axes(o: Pool, sizes: Shape) -> list[Axis] | None:
+def _axes(o: Pool, sizes: api.Shape) -> list[Axis] | None:
     """The axes, padded at the end until every window is whole. None for one window over all."""
     is_plain = not any(o.padding) and o.dilations == (1, 1) and o.auto_pad == "explicit"
     if is_plain and o.window_dimensions in (None, sizes) and o.output_sizes in (None, (1, 1)):
@@ -74,7 +56,7 @@ def _rounded_up(axis: Axis) -> Axis:
 
 
 def _with_count(axis: Axis, count: int) -> Axis:
-    known(axis.size, f"with outputSizes, the {axis.name}")
+    api.known(axis.size, f"with outputSizes, the {axis.name}")
     rounded = _rounded_up(axis)
     if count == rounded.positions():
         return rounded
@@ -84,7 +66,7 @@ def _with_count(axis: Axis, count: int) -> Axis:
     raise InputError(f"outputSizes gives the {axis.name} as {count}, but it must be {allowed}")
 
 
-def _positions(axes: list[Axis] | None) -> Shape:
+def _positions(axes: list[Axis] | None) -> api.Shape:
     return (1, 1) if axes is None else tuple(axis.positions() for axis in axes)
 
 
@@ -121,18 +103,18 @@ def lower_l2(op: Emitter, x: Value, axes: list[Axis] | None) -> Value:
 def lower_max(op: Emitter, x: Value, axes: list[Axis] | None) -> Value:
     dtype = op.dtype(x)
     if axes is None:
-        return op.GlobalMaxPool(x) if dtype in FLOATS else op.ReduceMax(x, [2, 3])
-    has_kernel = dtype in (*FLOATS, INT8, UINT8)
+        return op.GlobalMaxPool(x) if dtype in api.FLOATS else op.ReduceMax(x, [2, 3])
+    has_kernel = dtype in (*api.FLOATS, api.INT8, api.UINT8)
     if has_kernel and _pads_natively(axes):
         return op.MaxPool(x, **window_attributes(axes))
-    padded, bare = _pad(op, x, axes, -np.inf if dtype in FLOATS else int(dtype.min))
+    padded, bare = _pad(op, x, axes, -np.inf if dtype in api.FLOATS else int(dtype.min))
     if has_kernel:
         y = op.MaxPool(padded, **window_attributes(bare))
     else:
         y = _max_of_slices(op, padded, bare)
     if _pads_natively(axes):
         return y
-    return op.Where(op.Greater(_share_of_input(op, axes, FLOAT32), 0.0), y, op.const(0, dtype))
+    return op.Where(op.Greater(_share_of_input(op, axes, api.FLOAT32), 0.0), y, op.const(0, dtype))
 
 
 def _pads_natively(axes: list[Axis]) -> bool:
@@ -152,14 +134,14 @@ def _pad(op: Emitter, x: Value, axes: list[Axis], fill: float) -> tuple[Value, l
     """`x` with its padding written out, and the axes that then apply."""
     for axis in axes:
         if axis.deferred:
-            known(axis.size, f"for this pooling with SAME padding, the {axis.name}")
+            api.known(axis.size, f"for this pooling with SAME padding, the {axis.name}")
     height, width = axes
     pads = [0, 0, height.before, width.before, 0, 0, height.after, width.after]
     padded = op.Pad(x, pads, op.const(fill, op.dtype(x))) if any(pads) else x
     return padded, [a._replace(size=a.size + a.before + a.after, before=0, after=0) for a in axes]
 
 
-def _share_of_input(op: Emitter, axes: list[Axis], dtype: DataType) -> Value:
+def _share_of_input(op: Emitter, axes: list[Axis], dtype: api.DataType) -> Value:
     """For each window, the fraction of its taps that are not padding."""
     ones = or_filled(op, None, 1, dtype, (1, 1, *(axis.size for axis in axes)))
     padded, bare = _pad(op, ones, axes, 0)
@@ -170,7 +152,7 @@ def _max_of_slices(op: Emitter, x: Value, axes: list[Axis]) -> Value:
     """MaxPool for the integer types that it lacks: over the rows of a window, then its columns."""
     for index, axis in enumerate(axes, 2):
         taps = [
-            op.Slice(x, [start], [start + 1 - axis.span or INT64.max], [index], [axis.stride])
+            op.Slice(x, [start], [start + 1 - axis.span or api.INT64.max], [index], [axis.stride])
             for start in range(0, axis.span, axis.dilation)
         ]
         x = op.Max(*taps) if len(taps) > 1 else taps[0]
@@ -208,7 +190,7 @@ def maximum(windows: Array, inside: Array) -> Array:
 
 def sum_budget(o: Pool, input: Desc) -> int:
     height, width = o.window_dimensions or reordered(input.shape, o.layout, "hw")
-    return known(height * width, "the window's size") + 2
+    return api.known(height * width, "the window's size") + 2
 
 
 OPERATORS = [
@@ -224,8 +206,8 @@ OPERATORS = [
         aliases={"roundingType": "outputShapeRounding"},
     )
     for name, lower_nchw, combine, types, budget in (
-        ("averagePool2d", lower_average, average, FLOATS, sum_budget),
-        ("l2Pool2d", lower_l2, l2, FLOATS, sum_budget),
-        ("maxPool2d", lower_max, maximum, NUMBERS, 0),
+        ("averagePool2d", lower_average, average, api.FLOATS, sum_budget),
+        ("l2Pool2d", lower_l2, l2, api.FLOATS, sum_budget),
+        ("maxPool2d", lower_max, maximum, api.NUMBERS, 0),
     )
 ]

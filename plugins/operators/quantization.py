@@ -2,46 +2,30 @@
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOAT32,
-    FLOATS,
-    INT8,
-    INT32,
-    NIBBLES,
-    UINT8,
-    UINT32,
-    Array,
-    Desc,
-    Emitter,
-    InputError,
-    Operator,
-    Options,
-    Shape,
-    Value,
-    constant_of,
-    shape_text,
-    shapes_differ,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, InputError, Operator, Options, Value
 from nnconv.plugins.operators._checks import check_same_type, resized
 from nnconv.plugins.operators._numbers import integer_range
 
-NARROW = (INT8, UINT8, *NIBBLES)
-QUANTIZED = (*NARROW, INT32, UINT32)
+NARROW = (api.INT8, api.UINT8, *api.NIBBLES)
+QUANTIZED = (*NARROW, api.INT32, api.UINT32)
 
 
-def _aligned(shape: Shape, rank: int) -> Shape:
+def _aligned(shape: api.Shape, rank: int) -> api.Shape:
     """Older files leave out the scale's leading axes."""
     return (1,) * (rank - len(shape)) + shape
 
 
 def _check_blocks(input: Desc, scale: Desc, zero_point: Desc) -> None:
-    if shapes_differ(scale.shape, zero_point.shape):
+    if api.shapes_differ(scale.shape, zero_point.shape):
         raise InputError(f"scale is {scale}, but zeroPoint is {zero_point}: the shapes must match")
     if scale.rank > input.rank or any(
         isinstance(dim, int) and isinstance(count, int) and dim % count
         for dim, count in zip(input.shape, _aligned(scale.shape, input.rank), strict=True)
     ):
-        cause = f"a scale of shape {shape_text(scale.shape)} does not divide {input} into blocks"
+        cause = (
+            f"a scale of shape {api.shape_text(scale.shape)} does not divide {input} into blocks"
+        )
         raise InputError(cause, "each of its sizes must divide the input's size on that axis")
 
 
@@ -57,16 +41,16 @@ def infer_dequantize(o: Options, input: Desc, scale: Desc, zero_point: Desc) -> 
     return input.with_dtype(scale.dtype)
 
 
-def _reshape(op: Emitter, x: Value, shape: Shape) -> Value:
+def _reshape(op: Emitter, x: Value, shape: api.Shape) -> Value:
     """Constants stay constants, which is how runtimes recognise a quantized operator."""
-    data = constant_of(x)
+    data = api.constant_of(x)
     sizes = tuple(dim for dim in shape if isinstance(dim, int))
     if data is None or data.shape == shape or sizes != shape:
         return op.reshape(x, shape)
     return op.const(data.reshape(sizes))
 
 
-def _stretch(op: Emitter, x: Value, shape: Shape) -> Value:
+def _stretch(op: Emitter, x: Value, shape: api.Shape) -> Value:
     """A scale or zero point, with each element repeated until it has the given shape."""
     counts = _aligned(op.shape(x), len(shape))
     x = _reshape(op, x, counts)
@@ -79,12 +63,12 @@ def _stretch(op: Emitter, x: Value, shape: Shape) -> Value:
     return x
 
 
-def _stretch_any_type(op: Emitter, x: Value, shape: Shape) -> Value:
+def _stretch_any_type(op: Emitter, x: Value, shape: api.Shape) -> Value:
     if _aligned(op.shape(x), len(shape)) == shape:
         return _reshape(op, x, shape)
-    if x.dtype not in NIBBLES:
+    if x.dtype not in api.NIBBLES:
         return _stretch(op, x, shape)
-    return op.cast(_stretch(op, op.cast(x, INT8), shape), op.dtype(x))
+    return op.cast(_stretch(op, op.cast(x, api.INT8), shape), op.dtype(x))
 
 
 def _native(op: Emitter, op_type: str, x: Value, *parameters: Value) -> Value:
@@ -120,8 +104,10 @@ def lower_quantize(op: Emitter, o: Options, x: Value, scale: Value, zero_point: 
     if dtype in NARROW:
         return _native(op, "QuantizeLinear", x, scale, zero_point)
     # QuantizeLinear has no 32-bit result.
-    scale, zero_point = (_broadcastable(op, op.cast(p, FLOAT32), x) for p in (scale, zero_point))
-    level = op.Add(op.Round(op.Div(op.cast(x, FLOAT32), scale)), zero_point)
+    scale, zero_point = (
+        _broadcastable(op, op.cast(p, api.FLOAT32), x) for p in (scale, zero_point)
+    )
+    level = op.Add(op.Round(op.Div(op.cast(x, api.FLOAT32), scale)), zero_point)
     lowest, highest = integer_range(dtype.numpy())
     # As a float, the highest integer rounds up and out of range.
     below = float(np.nextafter(np.float32(highest), np.float32(0)))
@@ -130,15 +116,17 @@ def lower_quantize(op: Emitter, o: Options, x: Value, scale: Value, zero_point: 
 
 
 def lower_dequantize(op: Emitter, o: Options, x: Value, scale: Value, zero_point: Value) -> Value:
-    zeros = constant_of(zero_point)
-    if x.dtype in NARROW or (x.dtype == INT32 and zeros is not None and not zeros.any()):
+    zeros = api.constant_of(zero_point)
+    if x.dtype in NARROW or (x.dtype == api.INT32 and zeros is not None and not zeros.any()):
         return _native(op, "DequantizeLinear", x, scale, zero_point)
     # DequantizeLinear lacks uint32, and zero points for int32. The difference needs 33 bits, and
     # accelerators have no int64, so its size and its sign are found apart.
     zero_point = _broadcastable(op, zero_point, x)
-    gap = op.cast(op.cast(op.Sub(op.Max(x, zero_point), op.Min(x, zero_point)), UINT32), FLOAT32)
+    gap = op.cast(
+        op.cast(op.Sub(op.Max(x, zero_point), op.Min(x, zero_point)), api.UINT32), api.FLOAT32
+    )
     level = op.Where(op.Less(x, zero_point), op.Neg(gap), gap)
-    result = op.Mul(level, _broadcastable(op, op.cast(scale, FLOAT32), x))
+    result = op.Mul(level, _broadcastable(op, op.cast(scale, api.FLOAT32), x))
     return op.cast(result, op.dtype(scale))
 
 
@@ -168,7 +156,7 @@ OPERATORS = [
         infer_quantize,
         lower_quantize,
         evaluate_quantize,
-        types={"input": FLOATS, "scale": FLOATS, "zeroPoint": QUANTIZED},
+        types={"input": api.FLOATS, "scale": api.FLOATS, "zeroPoint": QUANTIZED},
         budget=1,
     ),
     Operator(
@@ -177,7 +165,7 @@ OPERATORS = [
         infer_dequantize,
         lower_dequantize,
         evaluate_dequantize,
-        types={"input": QUANTIZED, "scale": FLOATS, "zeroPoint": QUANTIZED},
+        types={"input": QUANTIZED, "scale": api.FLOATS, "zeroPoint": QUANTIZED},
         budget=1,
     ),
 ]

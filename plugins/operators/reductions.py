@@ -5,35 +5,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOATS,
-    INT32,
-    INT64,
-    NUMBERS,
-    UINT32,
-    UINT64,
-    Array,
-    Desc,
-    Emitter,
-    Operator,
-    Options,
-    Types,
-    Unsigned,
-    Value,
-    data_type,
-    known,
-    product,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value
 from nnconv.plugins.operators._checks import AT_LEAST_1D, axes_or_all, check_axes, check_axis
 
-SUMMABLE = (*FLOATS, INT32, UINT32, INT64, UINT64)
+SUMMABLE = (*api.FLOATS, api.INT32, api.UINT32, api.INT64, api.UINT64)
 
 type Reducer = Callable[..., Any]
 """Called like `np.sum(x, axes, keepdims=...)`."""
 
 
 class Reduce(Options):
-    axes: tuple[Unsigned, ...] | None = None
+    axes: tuple[api.Unsigned, ...] | None = None
     keep_dimensions: bool = False
 
 
@@ -45,7 +28,7 @@ def _reduced(x: Desc, axes: Iterable[int], keep: bool) -> Desc:
 
 
 def _terms(x: Desc, axes: Iterable[int]) -> int:
-    return known(product(x.shape[axis] for axis in axes), "the number of terms")
+    return api.known(api.product(x.shape[axis] for axis in axes), "the number of terms")
 
 
 def infer_reduce(o: Reduce, input: Desc) -> Desc:
@@ -56,7 +39,7 @@ def infer_reduce(o: Reduce, input: Desc) -> Desc:
 def reduction(
     kind: str,
     reducer: Reducer,
-    types: Types,
+    types: api.Types,
     budget: tuple[int, int],
     alone: Callable[[Emitter, Value], Value] = lambda op, x: x,
 ) -> Operator:
@@ -72,7 +55,7 @@ def reduction(
 
     def ulp(o: Reduce, x: Desc) -> int:
         per_term, besides = budget
-        if x.dtype not in FLOATS or not per_term:
+        if x.dtype not in api.FLOATS or not per_term:
             return 0
         return per_term * _terms(x, axes_or_all(o.axes, x.rank)) + besides
 
@@ -96,20 +79,22 @@ def _magnitude(op: Emitter, x: Value) -> Value:
 
 
 class ArgExtreme(Options):
-    axis: Unsigned
+    axis: api.Unsigned
     keep_dimensions: bool = False
     output_data_type: Literal["int32", "int64"] = "int32"
 
 
 def infer_arg_extreme(o: ArgExtreme, input: Desc) -> Desc:
     check_axis(o.axis, input)
-    return _reduced(input, [o.axis], o.keep_dimensions).with_dtype(data_type(o.output_data_type))
+    return _reduced(input, [o.axis], o.keep_dimensions).with_dtype(
+        api.data_type(o.output_data_type)
+    )
 
 
 def arg_extreme(name: str, onnx: str, function: Reducer) -> Operator:
     def lower(op: Emitter, o: ArgExtreme, x: Value) -> Value:
         position = op.emit(onnx, x, axis=o.axis, keepdims=o.keep_dimensions)
-        return op.cast(position, data_type(o.output_data_type))
+        return op.cast(position, api.data_type(o.output_data_type))
 
     def evaluate(o: ArgExtreme, x: Array) -> Array:
         return function(x, o.axis, keepdims=o.keep_dimensions)
@@ -120,14 +105,14 @@ def arg_extreme(name: str, onnx: str, function: Reducer) -> Operator:
         infer_arg_extreme,
         lower,
         evaluate,
-        types=NUMBERS,
+        types=api.NUMBERS,
         ranks={"input": AT_LEAST_1D},
         budget=0,
     )
 
 
 class CumulativeSum(Options):
-    axis: Unsigned
+    axis: api.Unsigned
     exclusive: bool = False
     reversed: bool = False
 
@@ -138,7 +123,7 @@ def infer_cumulative_sum(o: CumulativeSum, input: Desc) -> Desc:
 
 
 def lower_cumulative_sum(op: Emitter, o: CumulativeSum, x: Value) -> Value:
-    return op.CumSum(x, op.const(o.axis, INT32), exclusive=o.exclusive, reverse=o.reversed)
+    return op.CumSum(x, op.const(o.axis, api.INT32), exclusive=o.exclusive, reverse=o.reversed)
 
 
 def evaluate_cumulative_sum(o: CumulativeSum, x: Array) -> Array:
@@ -148,17 +133,17 @@ def evaluate_cumulative_sum(o: CumulativeSum, x: Array) -> Array:
 
 
 def cumulative_sum_budget(o: CumulativeSum, x: Desc) -> int:
-    return _terms(x, [o.axis]) - 1 if x.dtype in FLOATS else 0
+    return _terms(x, [o.axis]) - 1 if x.dtype in api.FLOATS else 0
 
 
 OPERATORS = [
     reduction("L1", _sum_of(np.abs), SUMMABLE, (1, 0), _magnitude),
-    reduction("L2", _sum_of(np.square, np.sqrt), FLOATS, (2, 2), _magnitude),
-    reduction("LogSum", _sum_of(after=np.log), FLOATS, (1, 18), lambda op, x: op.Log(x)),
-    reduction("LogSumExp", log_sum_exp, FLOATS, (2, 18)),
-    reduction("Max", np.max, NUMBERS, (0, 0)),
-    reduction("Mean", np.mean, FLOATS, (1, 2)),
-    reduction("Min", np.min, NUMBERS, (0, 0)),
+    reduction("L2", _sum_of(np.square, np.sqrt), api.FLOATS, (2, 2), _magnitude),
+    reduction("LogSum", _sum_of(after=np.log), api.FLOATS, (1, 18), lambda op, x: op.Log(x)),
+    reduction("LogSumExp", log_sum_exp, api.FLOATS, (2, 18)),
+    reduction("Max", np.max, api.NUMBERS, (0, 0)),
+    reduction("Mean", np.mean, api.FLOATS, (1, 2)),
+    reduction("Min", np.min, api.NUMBERS, (0, 0)),
     reduction("Product", np.prod, SUMMABLE, (1, 0)),
     reduction("Sum", np.sum, SUMMABLE, (1, 0)),
     reduction("SumSquare", _sum_of(np.square), SUMMABLE, (2, 0), lambda op, x: op.Mul(x, x)),

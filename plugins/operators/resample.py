@@ -6,23 +6,8 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from nnconv.plugins.api import (
-    FLOAT32,
-    FLOATS,
-    INT8,
-    INT64,
-    UINT8,
-    Array,
-    Desc,
-    Dim,
-    Dims,
-    Emitter,
-    Operator,
-    Options,
-    Unsigned,
-    Value,
-    require,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value, require
 from nnconv.plugins.operators._checks import check_axes
 
 _Scale = Annotated[float, Meta(gt=0, le=float(np.finfo(np.float32).max))]
@@ -32,8 +17,8 @@ _LARGEST_INDEX_TABLE = 2**16
 class Resample(Options):
     mode: Literal["nearest-neighbor", "linear"] = "nearest-neighbor"
     scales: tuple[_Scale, _Scale] = (1.0, 1.0)
-    sizes: Dims | None = None
-    axes: tuple[Unsigned, Unsigned] = (2, 3)
+    sizes: api.Dims | None = None
+    axes: tuple[api.Unsigned, api.Unsigned] = (2, 3)
 
 
 def infer_resample(o: Resample, input: Desc) -> Desc:
@@ -45,7 +30,7 @@ def infer_resample(o: Resample, input: Desc) -> Desc:
     return input.with_shape(shape)
 
 
-def _scaled(size: Dim, scale: float) -> Dim:
+def _scaled(size: api.Dim, scale: float) -> api.Dim:
     """floor(size * scale). A scale is a float32, and the one nearest to 0.7 stands for 7/10."""
     single = np.float32(scale)
     exact = Fraction(float(single))
@@ -70,29 +55,29 @@ def lower_resample(op: Emitter, o: Resample, x: Value) -> Value:
     x = op.transpose(x, order)
     if o.mode == "nearest-neighbor":
         y = _resize(op, x, wanted, "nearest")
-    elif source.dtype in FLOATS:
+    elif source.dtype in api.FLOATS:
         y = _resize(op, x, wanted, "linear")
     else:
-        y = op.cast(op.Round(_resize(op, op.cast(x, FLOAT32), wanted, "linear")), source.dtype)
+        y = op.cast(op.Round(_resize(op, op.cast(x, api.FLOAT32), wanted, "linear")), source.dtype)
     return op.transpose(y, np.argsort(order))
 
 
-def _resize(op: Emitter, x: Value, shape: tuple[Dim, ...], mode: str) -> Value:
+def _resize(op: Emitter, x: Value, shape: tuple[api.Dim, ...], mode: str) -> Value:
     """Resize's defaults, half_pixel and round_prefer_floor, are WebNN's rules."""
     factors = list(map(_whole_factor, op.shape(x), shape, strict=False))
     if all(factors):
-        y = op.Resize(x, None, op.const(factors, FLOAT32), mode=mode)
+        y = op.Resize(x, None, op.const(factors, api.FLOAT32), mode=mode)
     else:
         y = op.Resize(x, None, None, op.sizes(shape), mode=mode)
     return op.describe(y, Desc(op.dtype(x), shape))
 
 
-def _whole_factor(old: Dim, new: Dim) -> int | None:
+def _whole_factor(old: api.Dim, new: api.Dim) -> int | None:
     factor = new // old
     return factor if isinstance(factor, int) and factor * old == new else None
 
 
-def _rounds_safely(old: Dim, new: Dim) -> bool:
+def _rounds_safely(old: api.Dim, new: api.Dim) -> bool:
     """Whether Resize, which computes coordinates in float32, is sure to pick the right pixels."""
     if _whole_factor(old, new):
         return True
@@ -105,12 +90,12 @@ def _rounds_safely(old: Dim, new: Dim) -> bool:
     return step.numerator % 2 == 1 and old * step.denominator < 2**20
 
 
-def _nearest_indices(op: Emitter, old: Dim, new: Dim) -> Value:
+def _nearest_indices(op: Emitter, old: api.Dim, new: api.Dim) -> Value:
     """((2i + 1) * old - 1) // (2 * new) for each place i: the spec's rule, in integers."""
     if isinstance(old, int) and isinstance(new, int) and new <= _LARGEST_INDEX_TABLE:
-        return op.const(np.arange(old - 1, 2 * old * new, 2 * old) // (2 * new), INT64)
-    places = op.Range(op.const(0, INT64), op.Squeeze(op.sizes([new])), op.const(1, INT64))
-    op.describe(places, Desc(INT64, (new,)))
+        return op.const(np.arange(old - 1, 2 * old * new, 2 * old) // (2 * new), api.INT64)
+    places = op.Range(op.const(0, api.INT64), op.Squeeze(op.sizes([new])), op.const(1, api.INT64))
+    op.describe(places, Desc(api.INT64, (new,)))
     scaled = op.Add(op.Mul(places, op.sizes([2 * old])), op.sizes([old - 1]))
     return op.Div(scaled, op.sizes([2 * new]))
 
@@ -137,7 +122,7 @@ def resample_budget(o: Resample, input: Desc) -> int:
     if o.mode == "nearest-neighbor":
         return 0
     # The spec does not say how an integer result is rounded.
-    return 84 if input.dtype == FLOAT32 else 10 if input.dtype in FLOATS else 1
+    return 84 if input.dtype == api.FLOAT32 else 10 if input.dtype in api.FLOATS else 1
 
 
 OPERATORS = [
@@ -147,7 +132,7 @@ OPERATORS = [
         infer_resample,
         lower_resample,
         resample,
-        types=(*FLOATS, INT8, UINT8),
+        types=(*api.FLOATS, api.INT8, api.UINT8),
         ranks={"input": 4},
         budget=resample_budget,
     )

@@ -5,22 +5,8 @@ The size of each result depends on data, so `shape` gives it a name.
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOAT32,
-    INT32,
-    INT64,
-    NUMBERS,
-    Array,
-    Desc,
-    Dims,
-    Emitter,
-    Operator,
-    Options,
-    Unsigned,
-    Value,
-    differ,
-    require,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value, require
 from nnconv.plugins.operators._checks import AT_LEAST_1D, check_axis, resized
 from nnconv.plugins.operators.dynamic_shapes import Shaped
 
@@ -33,13 +19,13 @@ def infer_top_k(o: Shaped, input: Desc, k: Desc) -> list[Desc]:
         not isinstance(spare, int) or spare >= 0, f"k is {o.shape[0]}, but the input is {input}"
     )
     shape = (*input.shape[:-1], *o.shape)
-    return [input.with_shape(shape), Desc(INT32, shape)]
+    return [input.with_shape(shape), Desc(api.INT32, shape)]
 
 
 def lower_top_k(op: Emitter, o: Shaped, x: Value, k: Value) -> list[Value]:
-    count = op.sizes(o.shape) if isinstance(o.shape[0], int) else op.cast(k, INT64)
+    count = op.sizes(o.shape) if isinstance(o.shape[0], int) else op.cast(k, api.INT64)
     values, indices = op.multi("TopK", 2, x, count)
-    return [values, op.cast(indices, INT32)]
+    return [values, op.cast(indices, api.INT32)]
 
 
 def top_k(o: Shaped, x: Array, k: Array) -> list[Array]:
@@ -49,16 +35,16 @@ def top_k(o: Shaped, x: Array, k: Array) -> list[Array]:
 
 def infer_non_zero(o: Shaped, input: Desc) -> Desc:
     require(o.shape[1:] == (input.rank,), f"shape must be [count, {input.rank}]")
-    return Desc(INT32, tuple(o.shape))
+    return Desc(api.INT32, tuple(o.shape))
 
 
 def lower_non_zero(op: Emitter, o: Shaped, x: Value) -> Value:
-    return op.cast(op.transpose(op.NonZero(x), (1, 0)), INT32)
+    return op.cast(op.transpose(op.NonZero(x), (1, 0)), api.INT32)
 
 
 class Unique(Options):
-    axis: Unsigned
-    shape: Dims
+    axis: api.Unsigned
+    shape: api.Dims
 
 
 def infer_unique(o: Unique, input: Desc) -> list[Desc]:
@@ -66,14 +52,14 @@ def infer_unique(o: Unique, input: Desc) -> list[Desc]:
     check_axis(o.axis, input)
     require(len(o.shape) == 1, "shape must hold one size")
     distinct = input.with_shape(resized(input.shape, o.axis, o.shape[0]))
-    return [distinct, Desc(INT32, (input.shape[o.axis],))]
+    return [distinct, Desc(api.INT32, (input.shape[o.axis],))]
 
 
 def lower_unique(op: Emitter, o: Unique, x: Value) -> list[Value]:
     # ONNX Runtime has no kernel for int32.
-    wide = op.cast(x, INT64) if x.dtype == INT32 else x
+    wide = op.cast(x, api.INT64) if x.dtype == api.INT32 else x
     values, _, which = op.multi("Unique", 3, wide, axis=o.axis, sorted=0)
-    return [op.cast(values, op.dtype(x)), op.cast(which, INT32)]
+    return [op.cast(values, op.dtype(x)), op.cast(which, api.INT32)]
 
 
 def unique(o: Unique, x: Array) -> list[Array]:
@@ -86,17 +72,17 @@ def infer_suppression(
 ) -> Desc:
     """The indices of at most `limit` boxes that score over `lowest`, best first, of which none has
     an intersection over union of more than `overlap` with a better one."""
-    fit = not differ(boxes.shape[0], scores.shape[0]) and not differ(boxes.shape[1], 4)
+    fit = not api.differ(boxes.shape[0], scores.shape[0]) and not api.differ(boxes.shape[1], 4)
     require(fit and len(o.shape) == 1, f"boxes is {boxes}, but scores is {scores}")
-    return Desc(INT32, tuple(o.shape))
+    return Desc(api.INT32, tuple(o.shape))
 
 
 def lower_suppression(
     op: Emitter, o: Shaped, boxes: Value, scores: Value, limit: Value, overlap: Value, lowest: Value
 ) -> Value:
-    limits = (op.reshape(x, [1]) for x in (op.cast(limit, INT64), overlap, lowest))
+    limits = (op.reshape(x, [1]) for x in (op.cast(limit, api.INT64), overlap, lowest))
     chosen = op.NonMaxSuppression(op.Unsqueeze(boxes, [0]), op.Unsqueeze(scores, [0, 1]), *limits)
-    return op.cast(op.Gather(chosen, op.const(2, INT64), axis=1), INT32)
+    return op.cast(op.Gather(chosen, op.const(2, api.INT64), axis=1), api.INT32)
 
 
 def suppress(
@@ -116,7 +102,7 @@ def suppress(
     return np.array(chosen, np.int32)
 
 
-_REAL = dict.fromkeys(("boxes", "scores", "overlap", "lowest"), (FLOAT32,))
+_REAL = dict.fromkeys(("boxes", "scores", "overlap", "lowest"), (api.FLOAT32,))
 
 OPERATORS = [
     Operator(
@@ -125,7 +111,7 @@ OPERATORS = [
         infer_top_k,
         lower_top_k,
         top_k,
-        types={"input": (FLOAT32, INT32), "k": (INT32,)},
+        types={"input": (api.FLOAT32, api.INT32), "k": (api.INT32,)},
         ranks={"input": AT_LEAST_1D},
         budget=0,
         multiple=True,
@@ -136,7 +122,7 @@ OPERATORS = [
         infer_non_zero,
         lower_non_zero,
         lambda o, x: np.argwhere(x),
-        types=NUMBERS,
+        types=api.NUMBERS,
         ranks={"input": AT_LEAST_1D},
         budget=0,
     ),
@@ -146,7 +132,7 @@ OPERATORS = [
         infer_unique,
         lower_unique,
         unique,
-        types=(FLOAT32, INT32),
+        types=(api.FLOAT32, api.INT32),
         budget=0,
         multiple=True,
     ),
@@ -156,7 +142,7 @@ OPERATORS = [
         infer_suppression,
         lower_suppression,
         suppress,
-        types={**_REAL, "limit": (INT32,)},
+        types={**_REAL, "limit": (api.INT32,)},
         ranks={"boxes": 2, "scores": 1, "limit": 0, "overlap": 0, "lowest": 0},
         budget=0,
     ),

@@ -5,20 +5,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from nnconv.plugins.api import (
-    MAX_RANK,
-    Array,
-    Desc,
-    Dim,
-    Dims,
-    Emitter,
-    InputError,
-    Options,
-    Unsigned,
-    Value,
-    known,
-    shape_text,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, InputError, Options, Value
 from nnconv.plugins.operators._checks import axes_or_all, check_axes, check_one_per_axis, same
 from nnconv.plugins.operators._lowering import in_bytes
 from nnconv.plugins.operators._numbers import Number, cast_number
@@ -28,16 +16,16 @@ from nnconv.plugins.operators.movement import moving
 _END, _BEGINNING = 2**63 - 1, -(2**63)
 
 
-def _exceeds(a: Dim, b: Dim) -> bool:
+def _exceeds(a: api.Dim, b: api.Dim) -> bool:
     """Whether `a` is known to be greater than `b`."""
     excess = a - b
     return isinstance(excess, int) and excess > 0
 
 
 class Slice(Options):
-    starts: Dims
-    sizes: Dims
-    strides: tuple[Unsigned, ...] | None = None
+    starts: api.Dims
+    sizes: api.Dims
+    strides: tuple[api.Unsigned, ...] | None = None
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -48,7 +36,7 @@ def infer_slice(o: Slice, input: Desc) -> Desc:
     check_one_per_axis(input, starts=o.starts, sizes=o.sizes, strides=o.steps)
     for name, values in (("sizes", o.sizes), ("strides", o.steps)):
         if 0 in values:
-            raise InputError(f"{name} {shape_text(values)} has a 0")
+            raise InputError(f"{name} {api.shape_text(values)} has a 0")
     for axis, (start, size) in enumerate(zip(o.starts, o.sizes, strict=True)):
         if _exceeds(start + size, input.shape[axis]):
             raise InputError(f"{size} elements from {start} do not fit axis {axis} of {input}")
@@ -73,7 +61,7 @@ def lower_slice(op: Emitter, o: Slice, x: Value) -> Value:
     )
 
 
-def _position(index: Dim, dim: Dim) -> Dim:
+def _position(index: api.Dim, dim: api.Dim) -> api.Dim:
     """An index that is a fixed distance from a named end is a constant too."""
     from_end = index - dim
     return index if isinstance(index, int) or not isinstance(from_end, int) else from_end or _END
@@ -85,7 +73,7 @@ def evaluate_slice(o: Slice, x: Array) -> Array:
 
 
 class Reverse(Options):
-    axes: tuple[Unsigned, ...] | None = None
+    axes: tuple[api.Unsigned, ...] | None = None
 
 
 def infer_reverse(o: Reverse, input: Desc) -> Desc:
@@ -105,8 +93,8 @@ def evaluate_reverse(o: Reverse, x: Array) -> Array:
 
 
 class Pad(Options):
-    beginning_padding: Dims
-    ending_padding: Dims
+    beginning_padding: api.Dims
+    ending_padding: api.Dims
     mode: Literal["constant", "edge", "reflection", "symmetric"] = "constant"
     value: Number = 0
 
@@ -121,7 +109,7 @@ def infer_pad(o: Pad, input: Desc) -> Desc:
         most = input.shape[axis] - int(o.mode == "reflection")
         if any(_exceeds(width, most) for width in widths):
             cause = f"{o.mode} padding of axis {axis} of {input} can be at most {most}"
-            raise InputError(f"{cause}, not {shape_text(widths)}")
+            raise InputError(f"{cause}, not {api.shape_text(widths)}")
     return input.with_shape(
         dim + sum(pair) for dim, pair in zip(input.shape, o.widths, strict=True)
     )
@@ -139,7 +127,7 @@ def _lower_pad(op: Emitter, o: Pad, x: Value) -> Value:
         return x
     if o.mode == "symmetric":
         for axis, widths in enumerate(o.widths):
-            x = _mirror(op, x, axis, *(known(width, "symmetric padding") for width in widths))
+            x = _mirror(op, x, axis, *(api.known(width, "symmetric padding") for width in widths))
         return x
     if o.mode == "constant":
         return op.Pad(x, op.sizes(pads), o.value or None)
@@ -194,6 +182,6 @@ OPERATORS = [
         same,
         in_bytes(lower_triangular),
         evaluate_triangular,
-        ranks={"input": range(2, MAX_RANK + 1)},
+        ranks={"input": range(2, api.MAX_RANK + 1)},
     ),
 ]

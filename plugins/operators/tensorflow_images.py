@@ -4,27 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOAT32,
-    INT32,
-    INT64,
-    Array,
-    Desc,
-    Dims,
-    Emitter,
-    Operator,
-    Options,
-    Value,
-    differ,
-    require,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value, require
 from nnconv.plugins.operators._checks import check_operand
 from nnconv.plugins.operators._numbers import Positive
 from nnconv.plugins.operators._windows import Pair
 
 
 class Resize(Options):
-    shape: Dims
+    shape: api.Dims
     """The result's. Its height and width come from `scales`, or from the operand `sizes`."""
     scales: Pair | None = None
     mode: Literal["nearest", "linear"] = "linear"
@@ -34,7 +22,7 @@ class Resize(Options):
 def infer_resize(o: Resize, input: Desc, sizes: Desc | None = None) -> Desc:
     require((o.scales is None) != (sizes is None), "it needs either scales or sizes")
     require(len(o.shape) == 4, "shape must hold four sizes")
-    check_operand("sizes", sizes, INT32, (2,))
+    check_operand("sizes", sizes, api.INT32, (2,))
     return input.with_shape(o.shape)
 
 
@@ -50,7 +38,7 @@ def lower_resize(op: Emitter, o: Resize, x: Value, sizes: Value | None) -> Value
     elif sizes is None or all(isinstance(dim, int) for dim in (height, width)):
         target = [None, op.sizes((batch, channels, height, width))]
     else:
-        target = [None, op.Concat(op.Shape(x, end=2), op.cast(sizes, INT64), axis=0)]
+        target = [None, op.Concat(op.Shape(x, end=2), op.cast(sizes, api.INT64), axis=0)]
     rounding = "floor" if coordinates == "asymmetric" else "round_prefer_ceil"
     y = op.Resize(
         x,
@@ -60,7 +48,7 @@ def lower_resize(op: Emitter, o: Resize, x: Value, sizes: Value | None) -> Value
         coordinate_transformation_mode=coordinates,
         nearest_mode=rounding if o.mode == "nearest" else None,
     )
-    op.describe(y, Desc(FLOAT32, (batch, channels, height, width)))
+    op.describe(y, Desc(api.FLOAT32, (batch, channels, height, width)))
     return op.transpose(y, (0, 2, 3, 1))
 
 
@@ -89,7 +77,9 @@ class Conv3d(Options):
 def infer_conv3d(o: Conv3d, input: Desc, filter: Desc, bias: Desc | None = None) -> Desc:
     """The filter is [depth, height, width, inputs, outputs]. There is no padding."""
     (batch, *sizes, channels), (*taps, inputs, outputs) = input.shape, filter.shape
-    require(not differ(channels, inputs), f"the filter has {inputs} channels, the input {channels}")
+    require(
+        not api.differ(channels, inputs), f"the filter has {inputs} channels, the input {channels}"
+    )
     check_operand("bias", bias, input.dtype, (outputs,))
     axes = zip(sizes, taps, o.dilations, o.strides, strict=True)
     counts = [(size - (n - 1) * gap - 1) // stride + 1 for size, n, gap, stride in axes]
@@ -97,10 +87,10 @@ def infer_conv3d(o: Conv3d, input: Desc, filter: Desc, bias: Desc | None = None)
 
 
 def lower_conv3d(op: Emitter, o: Conv3d, x: Value, filter: Value, bias: Value | None) -> Value:
-    *outer, outputs = infer_conv3d(o, *(Desc(FLOAT32, op.shape(v)) for v in (x, filter))).shape
+    *outer, outputs = infer_conv3d(o, *(Desc(api.FLOAT32, op.shape(v)) for v in (x, filter))).shape
     x, filter = op.transpose(x, (0, 4, 1, 2, 3)), op.transpose(filter, (4, 3, 0, 1, 2))
     y = op.Conv(x, filter, bias, strides=o.strides, dilations=o.dilations)
-    op.describe(y, Desc(FLOAT32, (outer[0], outputs, *outer[1:])))
+    op.describe(y, Desc(api.FLOAT32, (outer[0], outputs, *outer[1:])))
     return op.transpose(y, (0, 2, 3, 4, 1))
 
 
@@ -119,7 +109,7 @@ OPERATORS = [
         infer_resize,
         lower_resize,
         resize,
-        types={"input": (FLOAT32,), "sizes": (INT32,)},
+        types={"input": (api.FLOAT32,), "sizes": (api.INT32,)},
         ranks={"input": 4},
     ),
     Operator(
@@ -128,7 +118,7 @@ OPERATORS = [
         infer_conv3d,
         lower_conv3d,
         conv3d,
-        types=(FLOAT32,),
+        types=(api.FLOAT32,),
         ranks={"input": 5, "filter": 5, "bias": 1},
     ),
 ]

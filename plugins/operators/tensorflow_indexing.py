@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from nnconv.plugins.api import INT64, Array, Emitter, Options, Value
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Emitter, Options, Value
 from nnconv.plugins.operators.indexing import (
     Axis,
     indexing,
@@ -21,7 +22,7 @@ def _coordinates(indices: Array) -> tuple[Array, ...]:
 def lower_scatter(
     reduction: str | None, op: Emitter, o: Options, x: Value, indices: Value, updates: Value
 ) -> Value:
-    return op.ScatterND(x, op.cast(indices, INT64), updates, reduction=reduction)
+    return op.ScatterND(x, op.cast(indices, api.INT64), updates, reduction=reduction)
 
 
 def scatter(o: Options, x: Array, indices: Array, updates: Array) -> Array:
@@ -49,7 +50,7 @@ OPERATORS = [
         "gatherNDInRange",
         Options,
         infer_gather_nd,
-        lambda op, o, x, indices: op.GatherND(x, op.cast(indices, INT64)),
+        lambda op, o, x, indices: op.GatherND(x, op.cast(indices, api.INT64)),
         lambda o, x, indices: x[_coordinates(indices)],
     ),
     indexing("scatterNDInRange", Options, infer_scatter_nd, partial(lower_scatter, None), scatter),

@@ -2,21 +2,8 @@
 
 import numpy as np
 
-from nnconv.plugins.api import (
-    FLOAT32,
-    INT32,
-    INT64,
-    UINT8,
-    Array,
-    DataType,
-    Desc,
-    Emitter,
-    Operator,
-    Options,
-    Value,
-    constant_of,
-    require,
-)
+from nnconv.plugins import api
+from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value, require
 from nnconv.plugins.operators.elementwise import infer_binary, unary
 
 _TRIGONOMETRY = {
@@ -33,14 +20,14 @@ _TRIGONOMETRY = {
 
 def lower_floor_div(op: Emitter, o: Options, a: Value, b: Value) -> Value:
     quotient = op.Div(a, b)
-    if a.dtype == FLOAT32:
+    if a.dtype == api.FLOAT32:
         return op.Floor(quotient)
     # Div truncates: it is 1 too high where the remainder and the divisor differ in sign.
     remainder = op.Sub(a, op.Mul(quotient, b))
-    divisor = constant_of(b)
+    divisor = api.constant_of(b)
     if divisor is None or (divisor < 0).any():
         remainder = op.Where(op.Less(b, 0), op.Neg(remainder), remainder)
-    return op.Sub(quotient, op.cast(op.Less(remainder, 0), INT32))
+    return op.Sub(quotient, op.cast(op.Less(remainder, 0), api.INT32))
 
 
 def floor_div(o: Options, a: Array, b: Array) -> Array:
@@ -58,7 +45,7 @@ def infer_dft(o: Dft, input: Desc) -> Desc:
 
 
 def lower_dft(op: Emitter, o: Dft, x: Value) -> Value:
-    return op.DFT(x, None, op.const(1, INT64), inverse=o.inverse)
+    return op.DFT(x, None, op.const(1, api.INT64), inverse=o.inverse)
 
 
 def dft(o: Dft, x: Array) -> Array:
@@ -66,7 +53,7 @@ def dft(o: Dft, x: Array) -> Array:
     return np.stack([spectrum.real, spectrum.imag], -1)
 
 
-def truth(name: str, source: DataType, result: DataType) -> Operator:
+def truth(name: str, source: api.DataType, result: api.DataType) -> Operator:
     """A model's truth values are bool at its inputs and outputs, and uint8 inside."""
 
     def infer(o: Options, input: Desc) -> Desc:
@@ -84,18 +71,25 @@ def truth(name: str, source: DataType, result: DataType) -> Operator:
 
 
 OPERATORS = [
-    *(unary(name.lower(), name, f, (FLOAT32,), None) for name, f in _TRIGONOMETRY.items()),
-    Operator("floorDiv", Options, infer_binary, lower_floor_div, floor_div, types=(FLOAT32, INT32)),
+    *(unary(name.lower(), name, f, (api.FLOAT32,), None) for name, f in _TRIGONOMETRY.items()),
+    Operator(
+        "floorDiv",
+        Options,
+        infer_binary,
+        lower_floor_div,
+        floor_div,
+        types=(api.FLOAT32, api.INT32),
+    ),
     Operator(
         "bitwiseAnd",
         Options,
         infer_binary,
         lambda op, o, a, b: op.BitwiseAnd(a, b),
         lambda o, a, b: a & b,
-        types=(INT32,),
+        types=(api.INT32,),
         budget=0,
     ),
-    Operator("dft", Dft, infer_dft, lower_dft, dft, types=(FLOAT32,), ranks={"input": 3}),
-    truth("fromBool", DataType.BOOL, UINT8),
-    truth("toBool", UINT8, DataType.BOOL),
+    Operator("dft", Dft, infer_dft, lower_dft, dft, types=(api.FLOAT32,), ranks={"input": 3}),
+    truth("fromBool", api.DataType.BOOL, api.UINT8),
+    truth("toBool", api.UINT8, api.DataType.BOOL),
 ]

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, NnconvError, did_you_mean, located, quoted
 from nnconv.converter.frontends import raw_data
-from nnconv.converter.frontends.document import Document, checked
+from nnconv.converter.frontends.document import Document, checked, require_version
 from nnconv.converter.frontends.names import Operands, refuse_unknown
 from nnconv.converter.frontends.tensor_data import parse_tensor
 from nnconv.converter.frontends.webnn_graph.calls import add_call, named_dims, operator_name
@@ -75,10 +75,7 @@ def read(document: Document, reading: Reading) -> list[Source]:
 
 
 def source_of(content: Mapping[str, Any], document: Document, reading: Reading) -> Source:
-    if content.get("version") not in VERSIONS:
-        known = " and ".join(map(str, VERSIONS))
-        cause = f"it has version {quoted(content.get('version'))}, and nnconv reads {known}"
-        raise InputError(cause)
+    require_version(content.get("version"), *VERSIONS)
     whole = partial(_build, checked(content, _Graph), document, reading)
     example = partial(_example, whole, document, reading)
     return Source(document.path, document.stem, lambda: reading.finish(whole()), example)

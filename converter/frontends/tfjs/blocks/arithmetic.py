@@ -53,9 +53,9 @@ def reduce_truth(
     return cast(b, reduce(b, name, floats(b, cast(b, x, UINT8)), axes, keep), UINT8)
 
 
-def log_softmax(b: Builder, x: Operand) -> Operand:
-    shifted = b.sub(x, reduce(b, "reduceMax", x, [-1], keep=True))
-    return b.sub(shifted, b.log(reduce(b, "reduceSum", b.exp(shifted), [-1], keep=True)))
+def log_softmax(b: Builder, x: Operand, axes: Sequence[int] = (-1,)) -> Operand:
+    shifted = b.sub(x, reduce(b, "reduceMax", x, axes, keep=True))
+    return b.sub(shifted, b.log(reduce(b, "reduceSum", b.exp(shifted), axes, keep=True)))
 
 
 def _gelu_by_tanh(b: Builder, x: Operand) -> Operand:

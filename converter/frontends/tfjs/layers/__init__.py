@@ -1,27 +1,20 @@
 """The converter of each Keras layer: `convert(b, layer, *inputs)` returns its outputs."""
 
-from nnconv.converter.frontends.tfjs.layers import (
-    activations,
-    attention,
-    convolution,
-    core,
-    merging,
-    normalization,
-    recurrent,
-    reshaping,
+from importlib import import_module
+
+_FAMILIES = (
+    "activations",
+    "attention",
+    "convolution",
+    "core",
+    "merging",
+    "normalization",
+    "recurrent",
+    "reshaping",
 )
 
 LAYERS = {
     name: convert
-    for family in (
-        activations,
-        attention,
-        convolution,
-        core,
-        merging,
-        normalization,
-        recurrent,
-        reshaping,
-    )
-    for name, convert in family.LAYERS.items()
+    for family in _FAMILIES
+    for name, convert in import_module(f"{__name__}.{family}").LAYERS.items()
 }

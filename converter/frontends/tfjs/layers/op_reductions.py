@@ -120,8 +120,7 @@ def top_k(
 
 
 def log_softmax(b: Builder, x: Operand, axis: Axes = -1) -> Operand:
-    shifted = b.sub(x, reduce("reduceMax", b, x, axis, keepdims=True))
-    return b.sub(shifted, b.log(reduce("reduceSum", b, b.exp(shifted), axis, keepdims=True)))
+    return arithmetic.log_softmax(b, x, _listed(x, axis))
 
 
 def softmax(b: Builder, x: Operand, axis: Axes = -1) -> Operand:
