@@ -44,7 +44,7 @@ def status(path, device):
     plugins, options = load_plugins(PLANTED.plugins), RunOptions(runs=0)
     (case,) = read_cases(path, Reading(plugins.extensions))
     result = Result(file="", case="", device=device, status="error")
-    run_case(case, open_under_test(device, plugins.backends, options), options, result)
+    run_case(case, open_under_test(device, plugins, options), options, result)
     return result.status
 
 

@@ -33,7 +33,7 @@ def results(plugins, cases):
 
     def results(path, device="ort:cpu"):
         options = RunOptions(runs=0)
-        engine = open_under_test(device, plugins.backends, options)
+        engine = open_under_test(device, plugins, options)
         found = {}
         for case in cases(path):
             found[case.name] = Result(file=str(path), case=case.name, device=device, status="error")

@@ -36,7 +36,7 @@ def run(subject, device="cpu", **options):
         (subject,) = read_cases(subject, Reading(PLUGINS.extensions, options.settings))
     labels = ("compile-only",) * options.compile_only
     result = Result(file="", case=subject.name, device=device, status="error", labels=labels)
-    run_case(subject, open_under_test(device, PLUGINS.backends, options), options, result)
+    run_case(subject, open_under_test(device, PLUGINS, options), options, result)
     return result
 
 
