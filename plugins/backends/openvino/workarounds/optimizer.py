@@ -77,7 +77,9 @@ def _mean_with_axes(context: Context, node: ir.Node) -> Value | None:
     return context.op.Squeeze(kept, axes)
 
 
-@fault("MatMul", FLOATS, "the optimiser scales a vector in place of its product, and adds an axis")
+@fault(
+    "MatMul", api.FLOATS, "the optimiser scales a vector in place of its product, and adds an axis"
+)
 def _product_with_a_column(context: Context, node: ir.Node) -> Value | None:
     op, (x, vector), uses = context.op, operands(node), node.outputs[0].uses()
     if rank(vector) != 1 or not any(y.op_type in ("Div", "Mul", "Neg", "Sub") for y, _ in uses):
