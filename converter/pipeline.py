@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import onnx_ir as ir
 
@@ -15,7 +14,7 @@ from nnconv.converter.errors import InputError, UnsupportedError, blamed_on, quo
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.passes.fitting.driver import place_of
 from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET, OpsetTooOld
-from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, Context, Pass, Stage
+from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, STAGES, Context, Pass
 from nnconv.converter.passes.opset import downgrade, nearest_to, working_opset
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
 from nnconv.converter.passes.policy import FAST_MATH, STRICT, Policy
@@ -38,15 +37,8 @@ class Conversion:
 def passes_for(target: Target, settings: Settings) -> list[Pass]:
     """The pipeline: the optimisations stage by stage, the target's fitting, then the opset."""
     chosen = [*target.optimizations, *target.fast_forms] if settings.optimize else []
-    chosen.sort(key=lambda step: get_args(Stage).index(step.stage))
-    return [*map(_unless_too_old, chosen), *target.fitting, *downgrade(settings.opset)]
-
-
-def _unless_too_old(step: Pass) -> Pass:
-    def run(context: Context) -> int:
-        return step.run(context) if context.op.opset >= OLDEST_OPTIMIZED_OPSET else 0
-
-    return replace(step, run=run)
+    chosen.sort(key=lambda step: STAGES.index(step.stage))
+    return [*chosen, *target.fitting, *downgrade(settings.opset)]
 
 
 def context_for(
@@ -81,6 +73,8 @@ def convert_graph(
         # Before version 4, every initializer had to be an input too.
         source.ir_version = max(source.ir_version, 4)
         context = context_for(emitter_for(source), target, FAST_MATH, tuned)
+        if context.op.opset < OLDEST_OPTIMIZED_OPSET:
+            chosen = [step for step in chosen if step in target.fitting]
         conversion = run_passes(chosen, context)
     if was_disputed:
         settle_outputs(source)

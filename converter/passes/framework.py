@@ -56,6 +56,7 @@ class Context:
 
 
 Stage = Literal["cleanup", "patterns", "layout", "fusion", "forms", "finish"]
+STAGES = get_args(Stage)
 """The stages of optimisation, in the order that they run."""
 
 
@@ -71,12 +72,13 @@ class Pass:
     """A smaller graph skips the pass. Most test cases are one node."""
 
     def __post_init__(self) -> None:
-        if self.stage not in (stages := get_args(Stage)):
+        if self.stage not in STAGES:
             cause = f"the pass {quoted(self.name)} has the unknown stage {quoted(self.stage)}"
-            raise PluginError(cause, f"use one of: {', '.join(stages)}")
+            raise PluginError(cause, f"use one of: {', '.join(STAGES)}")
 
 
-type Rule = Callable[[Context, ir.Node], ir.Value | Sequence[ir.Value] | None]
+type Result = ir.Value | Sequence[ir.Value] | None
+type Rule = Callable[[Context, ir.Node], Result]
 """Emits a replacement for a node's outputs, or returns None to leave the node alone."""
 
 
@@ -105,7 +107,7 @@ def walk(op: Emitter, *op_types: str, nested: bool = False) -> Iterator[ir.Node]
 
 
 def rewrite(
-    context: Context, rules: Mapping[str, Rule | Callable[[Context, ir.Node], Match | None]]
+    context: Context, rules: Mapping[str, Callable[[Context, ir.Node], Result | Match]]
 ) -> int:
     """Offer each node to the rule for its operator. Whatever loses its last user is removed."""
     op, changes = context.op, 0

@@ -22,9 +22,8 @@ def use_count(x: ir.Value) -> int:
 
 def constant_of(x: ir.Value | None) -> Array | None:
     """The data of a constant. An initializer that is also an input can be overridden: not one."""
-    if x is None or x.const_value is None or x.is_graph_input():
-        return None
-    return x.const_value.numpy()
+    tensor = None if x is None or x.is_graph_input() else x.const_value
+    return None if tensor is None else tensor.numpy()
 
 
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:

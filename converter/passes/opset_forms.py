@@ -12,7 +12,7 @@ from nnconv.converter.graph.desc import Desc
 from nnconv.converter.graph.dims import known
 from nnconv.converter.passes.constants import derive
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
-from nnconv.converter.passes.framework import Context, Rule, again
+from nnconv.converter.passes.framework import Context, Result, Rule, again
 from nnconv.converter.passes.matching import (
     attribute,
     is_constant,
@@ -21,17 +21,10 @@ from nnconv.converter.passes.matching import (
     small_constant,
 )
 
-_Results = Value | list[Value] | None
-
 
 def widened(op: Emitter, x: Value) -> Value:
     """One float16 operator rounds once. Written in pieces, it would round and overflow in each."""
     return op.cast(x, FLOAT32) if x.dtype == FLOAT16 else x
-
-
-def _decomposed(context: Context, node: ir.Node) -> _Results:
-    results = DECOMPOSITIONS[node.op_type](context, node)
-    return results if results is None or isinstance(results, Value) else [*results]
 
 
 def hard_swish(context: Context, node: ir.Node) -> Value:
@@ -123,9 +116,9 @@ def dilated_average(context: Context, node: ir.Node) -> Value | None:
     return op.cast(op.Div(total, count), op.dtype(operand(node, 0)))
 
 
-def newer_lp_pool(context: Context, node: ir.Node) -> _Results:
+def newer_lp_pool(context: Context, node: ir.Node) -> Result:
     is_newer = _is_dilated(node) or attribute(node, "ceil_mode")
-    return _decomposed(context, node) if is_newer else None
+    return DECOMPOSITIONS[node.op_type](context, node) if is_newer else None
 
 
 def pad_on_every_axis(context: Context, node: ir.Node) -> list[Value] | None:
@@ -179,11 +172,11 @@ def constants_in_bytes(context: Context, node: ir.Node) -> list[Value] | None:
     return again(context.op, node, *(x and wide.get(x, x) for x in node.inputs))
 
 
-def blocked_quantization(context: Context, node: ir.Node) -> _Results:
-    return _decomposed(context, node) if attribute(node, "block_size") else None
+def blocked_quantization(context: Context, node: ir.Node) -> Result:
+    return DECOMPOSITIONS[node.op_type](context, node) if attribute(node, "block_size") else None
 
 
-def float16_quantization(context: Context, node: ir.Node) -> _Results:
+def float16_quantization(context: Context, node: ir.Node) -> Result:
     if operand(node, 1).dtype != FLOAT16:
         return None
     op = context.op

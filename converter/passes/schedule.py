@@ -1,5 +1,6 @@
 """The built-in optimisation passes, in the order that they run. Each takes linear time."""
 
+from functools import cache, partial
 from pkgutil import resolve_name
 
 from nnconv.converter.passes.framework import Pass, Stage
@@ -7,8 +8,8 @@ from nnconv.converter.passes.framework import Pass, Stage
 
 def _pass(stage: Stage, name: str, function: str, fewest_nodes: int = 2) -> Pass:
     """The function is imported when it first runs. Most need a node and its neighbour."""
-    path = f"{__package__}.{function}"
-    return Pass(name, lambda context: resolve_name(path)(context), stage, fewest_nodes)
+    load = cache(partial(resolve_name, f"{__package__}.{function}"))
+    return Pass(name, lambda context: load()(context), stage, fewest_nodes)
 
 
 _DEAD_CODE = "remove dead code", "cleanup.dead_code:remove_dead_code"

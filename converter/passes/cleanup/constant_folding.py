@@ -17,7 +17,7 @@ from nnconv.converter.graph.datatypes import INT64, NUMBERS, Array
 from nnconv.converter.passes.cleanup.evaluation import PARTIAL, TOTAL, attributes_of
 from nnconv.converter.passes.cleanup.sizes import SizeTracker
 from nnconv.converter.passes.constants import LARGEST_BYTES, can_derive, derive
-from nnconv.converter.passes.framework import Context, Rule, rewrite
+from nnconv.converter.passes.framework import Context, Result, Rule, rewrite
 from nnconv.converter.passes.matching import (
     SMALL,
     attribute,
@@ -34,8 +34,8 @@ _TYPES = frozenset({*NUMBERS, *(ir.DataType[name] for name in ("BOOL", "DOUBLE",
 def fold_constants(context: Context) -> int:
     tracker = SizeTracker(context.op)
 
-    def visit(context: Context, node: ir.Node) -> ir.Value | Sequence[ir.Value] | None:
-        folded: ir.Value | Sequence[ir.Value] | None = tracker.visit(node)
+    def visit(context: Context, node: ir.Node) -> Result:
+        folded: Result = tracker.visit(node)
         if folded is None and node.op_type in _RULES:
             folded = _RULES[node.op_type](context, node)
         if folded is not None:

@@ -1,13 +1,12 @@
 """Finds out whether a model needs a newer opset before a rule can rewrite it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.passes.framework import Context, Rule
+from nnconv.converter.passes.framework import Context, Result, Rule
 
 OLDEST_REWRITTEN_OPSET = 18
 """The rules write operators as they are from this opset on."""
@@ -35,7 +34,7 @@ class _DryRun(Emitter):
         raise OpsetTooOld(self._node)
 
 
-def apply_rule(rule: Rule, context: Context, node: ir.Node) -> ir.Value | Sequence[ir.Value] | None:
+def apply_rule(rule: Rule, context: Context, node: ir.Node) -> Result:
     """The rule's result. In an old model, raises OpsetTooOld unless it leaves the node alone."""
     if context.op.opset >= OLDEST_REWRITTEN_OPSET:
         return rule(context, node)

@@ -54,7 +54,7 @@ def dropped_axes(node: ir.Node) -> list[int]:
     if attribute(node, "keepdims", 1):
         return []
     count = rank(node.inputs[0]) or 1
-    listed = _reduced_axes(node) if node.op_type in REDUCTIONS else [attribute(node, "axis", 0)]
+    listed = ints(node, "axes", 1) if node.op_type in REDUCTIONS else [attribute(node, "axis", 0)]
     return [axis % count for axis in listed or ()]
 
 
@@ -70,12 +70,8 @@ def _axis_attribute(default: int) -> Callable[[Emitter, ir.Node, Permutation], N
     return move
 
 
-def _reduced_axes(node: ir.Node) -> list[int] | None:
-    return ints(node, "axes", 1)
-
-
 def _move_reduction(op: Emitter, node: ir.Node, permutation: Permutation) -> None:
-    axes = sorted(_moved(axis, permutation) for axis in _reduced_axes(node) or ())
+    axes = sorted(_moved(axis, permutation) for axis in ints(node, "axes", 1) or ())
     set_ints(op, node, "axes", 1, axes)
 
 
@@ -152,7 +148,7 @@ def _move_quantization(op: Emitter, node: ir.Node, permutation: Permutation) -> 
 _MOVERS: dict[str, Mover] = {
     **dict.fromkeys(UNARY, Mover()),
     **dict.fromkeys(BROADCASTING, Mover(every_operand=True)),
-    **dict.fromkeys(REDUCTIONS, Mover(_move_reduction, _reduced_axes)),
+    **dict.fromkeys(REDUCTIONS, Mover(_move_reduction, lambda node: ints(node, "axes", 1))),
     **dict.fromkeys(("ArgMax", "ArgMin", "Split"), Mover(_axis_attribute(0))),
     **dict.fromkeys(
         ("QuantizeLinear", "DequantizeLinear"),

@@ -31,6 +31,8 @@ class Op:
             for index, (pattern, x) in enumerate(zip(self._operands, inputs, strict=True)):
                 beside = inputs[index - 1] or value
                 found = [more for each in found if x for more in _match(pattern, x, beside, each)]
+                if not found:
+                    break
             yield from found
 
 

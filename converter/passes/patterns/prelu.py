@@ -16,7 +16,7 @@ import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOATS, Array
 from nnconv.converter.passes.framework import Context, rewrite
-from nnconv.converter.passes.matching import dims, fits_into, small_constant
+from nnconv.converter.passes.matching import dims, fits_into, producer, small_constant
 from nnconv.converter.passes.patterns.matcher import Op, Pattern
 
 _LARGEST_SLOPE = 1 << 16
@@ -59,6 +59,8 @@ def recognise_prelu(context: Context) -> int:
 
 
 def _replace(context: Context, node: ir.Node) -> ir.Value | None:
+    if not any(producer(x, "Mul") for x in node.inputs):  # as every spelling has
+        return None
     for x, slope in _candidates(context, node):
         sizes = dims(x)
         if x.dtype not in FLOATS or sizes is None or not fits_into(slope.shape, sizes):
