@@ -17,11 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.passes.schedule import PASSES
 from nnconv.converter.source import Example, Reading
 from nnconv.converter.target import Target
 from nnconv.plugins.backend import Backend, Device, Session
 from nnconv.plugins.backends.ort import Ort
-from nnconv.plugins.discovery import load_plugins
+from nnconv.plugins.discovery import Plugins, load_plugins
 from nnconv.validators.accuracy.sample_data import complete
 from nnconv.validators.cases.case import DataCase
 from nnconv.validators.cases.data_cases import data_cases
@@ -137,7 +138,8 @@ def outcomes(case: DataCase) -> Iterator[Outcome]:
         trial = complete(case.model(), example, options.settings)
         for precision in Spoiling.devices:
             place, in_float16 = f"{case.name}, {data}, {precision}", precision == "float16"
-            engine = open_under_test(f"spoiling:{precision}", {"spoiling": Spoiling()}, options)
+            plugins = Plugins(backends={"spoiling": Spoiling()}, passes=[*PASSES])
+            engine = open_under_test(f"spoiling:{precision}", plugins, options)
             with engine.load(case.model(), trial.inputs) as loaded:
                 session = loaded.session
                 assert isinstance(session, SpoilingSession)
