@@ -53,6 +53,7 @@ from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.limits import MAX_RANK
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.convolutions import affine, images, padding
+from nnconv.converter.passes.fitting.profile import BOOL, INTEGERS
 from nnconv.converter.passes.framework import (
     Context,
     Match,
@@ -97,9 +98,9 @@ from nnconv.plugins.report import ReportFormat
 
 __all__ = [  # noqa: RUF022
     # Types of data
-    "DataType", "FLOAT16", "FLOAT32", "FLOATS", "INDICES", "INT4", "INT8", "INT32", "INT64",
-    "NIBBLES", "NUMBERS", "SIGNED", "UINT4", "UINT8", "UINT32", "UINT64", "Array", "TypeName",
-    "Types", "data_type", "type_name",
+    "DataType", "BOOL", "INTEGERS", "FLOAT16", "FLOAT32", "FLOATS", "INDICES", "INT4", "INT8",
+    "INT32", "INT64", "NIBBLES", "NUMBERS", "SIGNED", "UINT4", "UINT8", "UINT32", "UINT64", "Array",
+    "TypeName", "Types", "data_type", "type_name",
     # Shapes
     "Desc", "Dim", "Dims", "Shape", "Symbol", "broadcast", "broadcasts_to", "differ", "known",
     "product", "shape_text", "shapes_differ", "MAX_RANK",

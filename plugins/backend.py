@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
 
 from nnconv.converter.errors import MissingDeviceError, OutputError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
@@ -28,8 +28,6 @@ from nnconv.converter.passes.fitting import (
 )
 from nnconv.converter.passes.fitting.driver import fit, place_of
 from nnconv.converter.passes.fitting.profile import (
-    BOOL,
-    INTEGERS,
     PROFILED,
     Faults,
     Profile,
@@ -56,8 +54,8 @@ __all__ = [  # noqa: RUF022
     "MissingDeviceError", "OutputError", "UnsupportedError", "Array", "check_options", "interface",
     "packed", "processor_name", "unpacked", "without_weights", "probe", "place_of",
     # Profiles
-    "Target", "BOOL", "INTEGERS", "PROFILED", "Faults", "Profile", "Workaround", "by_operator",
-    "workarounds_in", "PermutationSite", "exact_tails", "fit",
+    "Target", "PROFILED", "Faults", "Profile", "Workaround", "by_operator", "workarounds_in",
+    "PermutationSite", "exact_tails", "fit",
     # Rules that write an operator with others, for any profile
     "decompositions", "empty", "half", "integers", "movement", "quantization", "ranks", "recurrent",
     "recurrent_cells", "resampling", "retyping", "opset_forms",
@@ -176,6 +174,7 @@ class FolderBackend(Backend):
     """A package with `TARGET` in `profiles/DEVICE.py` and `open_device` in `driver.py`.
 
     Each is imported when it is needed, so the driver may import its runtime at the top.
+    `open_device` takes the device, the options, and `open`'s other keywords.
     """
 
     installation: str
@@ -185,21 +184,13 @@ class FolderBackend(Backend):
         target: Target = import_module(f"{self.__module__}.profiles.{device}").TARGET
         return target
 
-    def open(
-        self,
-        device: str,
-        *,
-        threads: int | None = None,
-        compile_only: bool = False,
-        platform: str | None = None,
-        options: RuntimeOptions | None = None,
-    ) -> Device:
+    def open(self, device: str, *, options: RuntimeOptions | None = None, **others: Any) -> Device:
         try:
             driver = import_module(f"{self.__module__}.driver")
         except (ImportError, OSError) as error:
             cause = f"{self.name}:{device} is not available: its runtime does not import ({error})"
             raise MissingDeviceError(cause, self.installation) from None
-        opened: Device = driver.open_device(device, threads, compile_only, platform, options or {})
+        opened: Device = driver.open_device(device, options or {}, **others)
         return opened
 
 

@@ -35,6 +35,7 @@ model-written set of numerically awkward cases. [Devices](devices.md) explains t
 HOW = {
     "hardware": "real hardware: {}",
     "software": "a software adapter: no GPU ran it",
+    "emulator": "an emulator: no chip ran it",
     "compiler": "nothing ran: {}",
 }
 NEVER_RUN = {
@@ -145,7 +146,10 @@ def _profile(name: str) -> Iterator[str]:
     for operator, types in sorted(profile.kernels.items()):
         kernels[f"used only for {_types(types)}" if types else "not used"].append(operator)
     rows = [[" ".join(operators), limit] for limit, operators in kernels.items()]
-    rows += [[x.operators, f"{_types(x.types)}: {x.fault}"] for x in profile.workarounds]
+    for x in profile.workarounds:
+        report = f" ([upstream]({x.upstream}))" if x.upstream else ""
+        rows.append([x.operators, f"{_types(x.types)}: {x.fault}{report}"])
+    yield from [f"Seen in {profile.seen_in}.", ""] if profile.seen_in else []
     yield from _table(["ONNX operators", "Limit or fault"], rows)
 
 

@@ -61,7 +61,7 @@ def prepare(model: ir.Model, reading: Reading) -> ir.Model:
 
 
 def _name_nodes(graph: ir.Graph) -> None:
-    """Messages point at a node by its name, and ONNX Runtime refuses two of one name."""
+    """Messages point at a node by its name, and runtimes refuse two of one name."""
     taken, seen = {node.name for node in graph}, set()
     for index, node in enumerate(graph):
         if not node.name or node.name in seen:

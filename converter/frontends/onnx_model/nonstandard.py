@@ -1,4 +1,4 @@
-"""Respells what exporters write, and ONNX Runtime runs, although ONNX's checker refuses it.
+"""Respells what exporters write, and runtimes run, although ONNX's checker refuses it.
 
 SimplifiedLayerNormalization(x, scale)   ->   x / sqrt(mean(x * x) + epsilon) * scale
 LayerNormalization, before opset 17      ->   the same of x - mean(x), plus the bias

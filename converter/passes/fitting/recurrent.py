@@ -80,7 +80,7 @@ def with_cudnn_options(context: Context, node: ir.Node) -> list[Value] | None:
 
 
 def _can_unroll(node: ir.Node) -> bool:
-    """Unrolled, the masks of sequence_lens can crash OpenVINO's code generator."""
+    """Unrolled, the masks of sequence_lens can crash a runtime's code generator."""
     if optional_operand(node, _SEQUENCE_LENGTHS):
         return False
     steps = (dims(node.inputs[0]) or [None])[0]

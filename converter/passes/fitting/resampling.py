@@ -1,6 +1,6 @@
 """Resize, written with Gather and arithmetic, one axis at a time. Any size may be computed.
 
-Coordinates are worked out in float32 and in ONNX Runtime's order, since nearest neighbours
+Coordinates are worked out in float32 and in the CPU oracle's order, since nearest neighbours
 depend on their last bit.
 """
 
@@ -27,7 +27,7 @@ from nnconv.converter.passes.matching import (
     small_constant,
 )
 
-# ONNX Runtime takes a coordinate this near to halfway for a tie.
+# The CPU oracle takes a coordinate this near to halfway for a tie.
 _TIE = 1e-6
 
 

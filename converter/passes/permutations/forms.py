@@ -56,7 +56,7 @@ def _by_transpose(op: Emitter, p: Permutation) -> list[ir.Value]:
     assert p.groups
     joined, grouping = op.concat(p.sources, p.axis), [p.groups, len(p.order) // p.groups]
     if p.inner == 1:
-        # OpenVINO calls its kernel once for each index of the first axis, so that is kept short.
+        # A runtime may call its kernel for each index of the first axis, so that is kept short.
         rows = p.shape[p.axis - 1] if p.axis else 1
         shape, perm = [-1, rows if isinstance(rows, int) else 1, *grouping], [0, 1, 3, 2]
     else:

@@ -156,10 +156,10 @@ class OpenVinoDevice(Device):
 
 def open_device(
     device: str,
+    options: backend.RuntimeOptions,
     threads: int | None,
     compile_only: bool,
     platform: str | None,
-    options: backend.RuntimeOptions,
 ) -> Device:
     if "NPU_PLATFORM" in options:
         raise InputError("--option: nnconv sets NPU_PLATFORM itself", "use --platform")

@@ -4,13 +4,7 @@ from nnconv.plugins.backend import Device, RuntimeOptions
 from nnconv.plugins.backends.ort.session import OrtCpu
 
 
-def open_device(
-    device: str,
-    threads: int | None,
-    compile_only: bool,
-    platform: str | None,
-    options: RuntimeOptions,
-) -> Device:
+def open_device(device: str, options: RuntimeOptions, threads: int | None, **_: object) -> Device:
     if device == "cpu":
         return OrtCpu(threads, options)
     from nnconv.plugins.backends.ort.gpus import GPUS

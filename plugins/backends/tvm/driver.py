@@ -98,11 +98,5 @@ def _build(model: bytes | Path, target: dict[str, Any]) -> Any:
             raise UnsupportedError(f"TVM refused the model: {reason or repr(error)}") from None
 
 
-def open_device(
-    device: str,
-    threads: int | None,
-    compile_only: bool,
-    platform: str | None,
-    options: RuntimeOptions,
-) -> Device:
+def open_device(device: str, options: RuntimeOptions, threads: int | None, **_: object) -> Device:
     return TvmLlvm(threads, options)

@@ -7,22 +7,9 @@ int64 and uint64, which are right while they fit in 32 bits and have no other wa
 
 from onnx_ir import DataType
 
+from nnconv.plugins import api, backend
 from nnconv.plugins.api import FLOAT32, FLOATS, INT8, INT32, INT64, NUMBERS, UINT32, UINT64
-from nnconv.plugins.backend import (
-    BOOL,
-    INTEGERS,
-    Profile,
-    Target,
-    Workaround,
-    by_operator,
-    decompositions,
-    exact_tails,
-    fit,
-    half,
-    integers,
-    quantization,
-    workarounds_in,
-)
+from nnconv.plugins.backend import Profile, Workaround, by_operator, decompositions, integers
 from nnconv.plugins.backends.openvino.forms import fastest_permutation
 from nnconv.plugins.backends.openvino.workarounds import (
     OF_EVERY_PLUGIN,
@@ -48,25 +35,27 @@ PROFILE = Profile(
             """ArgMax ArgMin Clip Greater GreaterOrEqual Less LessOrEqual Max Min Sign
             TopK""": (*FLOATS, *AS_INT32, *BYTES),
             "Mod PRelu": FLOATS,
-            "ReduceMax ReduceMin": (*FLOATS, *AS_INT32, *BYTES, BOOL),
+            "ReduceMax ReduceMin": (*FLOATS, *AS_INT32, *BYTES, api.BOOL),
             # 4-bit data that is only moved overruns its buffer.
-            "Identity Reshape Transpose": (*NUMBERS, BOOL),
-            "Where": (*FLOATS, *AS_INT32, UINT32, INT8, BOOL),
+            "Identity Reshape Transpose": (*NUMBERS, api.BOOL),
+            "Where": (*FLOATS, *AS_INT32, UINT32, INT8, api.BOOL),
             "Relu": (*FLOATS, INT8),
         }
     ),
     narrowed=(INT64, UINT64, DataType.DOUBLE),
     workarounds=[
         *OF_EVERY_PLUGIN,
-        *workarounds_in(
+        *backend.workarounds_in(
             scaled_sums, cpu_layouts, cpu_convolutions, cpu_kernels, cpu_quantization, cpu_integers
         ),
         Workaround("Div", AS_INT32, integers.refine_quotient, THROUGH_FLOAT),
-        Workaround("Div", INTEGERS, integers.divide_without_traps, "a constant x / 0 is refused"),
+        Workaround(
+            "Div", api.INTEGERS, integers.divide_without_traps, "a constant x / 0 is refused"
+        ),
         Workaround(
             "QuantizeLinear",
             FLOATS,
-            quantization.quantize,
+            backend.quantization.quantize,
             "ties and negative scales round wrongly, and 4-bit results can be refused",
         ),
         Workaround(
@@ -78,26 +67,26 @@ PROFILE = Profile(
         Workaround("IsNaN", _REAL, decompositions.is_nan, _OVERWRITES),
         Workaround("IsInf", _REAL, decompositions.is_infinite, _OVERWRITES),
         Workaround("Sign", FLOATS, decompositions.sign_of_nan, "the sign of NaN is NaN, not 0"),
-        Workaround("Pow", INTEGERS, integers.power_by_squaring, THROUGH_FLOAT),
-        Workaround("ReduceSum", INTEGERS, integers.sum_by_scanning, THROUGH_FLOAT),
+        Workaround("Pow", api.INTEGERS, integers.power_by_squaring, THROUGH_FLOAT),
+        Workaround("ReduceSum", api.INTEGERS, integers.sum_by_scanning, THROUGH_FLOAT),
         Workaround(
-            "ReduceL1 ReduceSumSquare", INTEGERS, decompositions.reduce_as_sum, THROUGH_FLOAT
+            "ReduceL1 ReduceSumSquare", api.INTEGERS, decompositions.reduce_as_sum, THROUGH_FLOAT
         ),
         Workaround(
             "Cast",
             (FLOAT32, INT32, INT64),
-            half.round_before_casting,
+            backend.half.round_before_casting,
             "a cast to float16 is dropped",
         ),
     ],
 )
 
-TARGET = Target(
+TARGET = backend.Target(
     "openvino:cpu",
     [
-        quantization.QUANTIZE_IN_FLOAT,
-        exact_tails("BatchNormalization", "Gelu", "Softplus"),
-        fit(PROFILE),
+        backend.quantization.QUANTIZE_IN_FLOAT,
+        backend.exact_tails("BatchNormalization", "Gelu", "Softplus"),
+        backend.fit(PROFILE),
     ],
     {"permutation": fastest_permutation},
     optional_inputs=False,

@@ -4,17 +4,9 @@ It shares the CPU plugin's front end and graph transformations, so it gets the r
 need. Its kernels are its own, and it is left to refuse what it lacks.
 """
 
+from nnconv.plugins import backend
 from nnconv.plugins.api import FLOAT32, INT32, INT64, UINT64
-from nnconv.plugins.backend import (
-    Profile,
-    Target,
-    Workaround,
-    exact_tails,
-    fit,
-    half,
-    quantization,
-    workarounds_in,
-)
+from nnconv.plugins.backend import Profile, Workaround
 from nnconv.plugins.backends.openvino.workarounds import OF_EVERY_PLUGIN, scaled_sums
 
 PROFILE = Profile(
@@ -22,18 +14,22 @@ PROFILE = Profile(
     certain=False,
     workarounds=[
         *OF_EVERY_PLUGIN,
-        *workarounds_in(scaled_sums),
+        *backend.workarounds_in(scaled_sums),
         Workaround(
             "Cast",
             (FLOAT32, INT32, INT64),
-            half.round_before_casting,
+            backend.half.round_before_casting,
             "a cast to float16 is dropped",
         ),
     ],
 )
 
-TARGET = Target(
+TARGET = backend.Target(
     "openvino:gpu",
-    [quantization.QUANTIZE_IN_FLOAT, exact_tails("BatchNormalization"), fit(PROFILE)],
+    [
+        backend.quantization.QUANTIZE_IN_FLOAT,
+        backend.exact_tails("BatchNormalization"),
+        backend.fit(PROFILE),
+    ],
     optional_inputs=False,
 )

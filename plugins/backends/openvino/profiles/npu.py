@@ -1,20 +1,8 @@
 """Intel's NPUs, as far as their compiler tells: no rule here comes from running on one."""
 
-from nnconv.plugins.api import FLOAT16, FLOATS, INT8, INT32, INT64, UINT8, UINT32, UINT64
-from nnconv.plugins.backend import (
-    BOOL,
-    PROFILED,
-    Profile,
-    Target,
-    Workaround,
-    by_operator,
-    empty,
-    fit,
-    movement,
-    ranks,
-    recurrent,
-    workarounds_in,
-)
+from nnconv.plugins import backend
+from nnconv.plugins.api import BOOL, FLOAT16, FLOATS, INT8, INT32, INT64, UINT8, UINT32, UINT64
+from nnconv.plugins.backend import Profile, Workaround, by_operator, movement, ranks, recurrent
 from nnconv.plugins.backends.openvino.workarounds import OF_EVERY_PLUGIN, npu
 
 _SIGNED = (*FLOATS, INT32, INT64)
@@ -37,7 +25,7 @@ PROFILE = Profile(
     certain=False,
     workarounds=[
         *OF_EVERY_PLUGIN,
-        *workarounds_in(npu),
+        *backend.workarounds_in(npu),
         Workaround("GRU", [FLOAT16], recurrent.unroll, "some shapes kill the compiler"),
         Workaround(
             "GRU LSTM",
@@ -53,13 +41,16 @@ PROFILE = Profile(
         ),
         Workaround(
             "Slice",
-            PROFILED,
+            backend.PROFILED,
             movement.slice_with_plain_bounds,
             "a backward slice that ends at -(size + 1) kills the compiler",
         ),
     ],
 )
 
-TARGET = Target(
-    "openvino:npu", [fit(PROFILE), empty.REFUSE_EMPTY], static_shapes=True, optional_inputs=False
+TARGET = backend.Target(
+    "openvino:npu",
+    [backend.fit(PROFILE), backend.empty.REFUSE_EMPTY],
+    static_shapes=True,
+    optional_inputs=False,
 )

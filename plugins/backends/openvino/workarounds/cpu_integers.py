@@ -7,7 +7,7 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, attribute, operands
-from nnconv.plugins.backend import INTEGERS, Faults, integers, movement, retyping
+from nnconv.plugins.backend import Faults, integers, movement, retyping
 
 AS_INT32 = (api.INT32, api.INT64, api.UINT64)
 BYTES = (api.INT8, api.UINT8)
@@ -25,7 +25,7 @@ def clip_by_extremes(context: Context, node: ir.Node) -> Value:
     return x if high is None else op.Min(x, high)
 
 
-@fault("Cast", INTEGERS, "4 bits are held in 8")
+@fault("Cast", api.INTEGERS, "4 bits are held in 8")
 def cast_to_low_bits(context: Context, node: ir.Node) -> Value | None:
     """An integer, wrapped to 4 bits before it is cast to them."""
     op, to = context.op, ir.DataType(attribute(node, "to"))
@@ -91,7 +91,7 @@ def extreme_by_position(context: Context, node: ir.Node) -> Value | None:
     return x if attribute(node, "keepdims", 1) else op.Squeeze(x, axes)
 
 
-@fault("Pad", INTEGERS, "the padding value is rounded to float32")
+@fault("Pad", api.INTEGERS, "the padding value is rounded to float32")
 def pad_with_a_large_integer(context: Context, node: ir.Node) -> ir.Value | None:
     value = api.optional_operand(node, 2)
     return (
@@ -101,7 +101,7 @@ def pad_with_a_large_integer(context: Context, node: ir.Node) -> ir.Value | None
     )
 
 
-@fault("BitShift", INTEGERS, THROUGH_FLOAT)
+@fault("BitShift", api.INTEGERS, THROUGH_FLOAT)
 def shift_by_arithmetic(context: Context, node: ir.Node) -> Value:
     """BitShift as an exact Mul or Div. No integer here has more than 32 bits."""
     op, (x, amounts) = context.op, operands(node)
@@ -111,7 +111,7 @@ def shift_by_arithmetic(context: Context, node: ir.Node) -> Value:
     return op.emit("Mul" if attribute(node, "direction") == "LEFT" else "Div", x, factors)
 
 
-@fault("ReduceMean", INTEGERS, THROUGH_FLOAT)
+@fault("ReduceMean", api.INTEGERS, THROUGH_FLOAT)
 def mean_as_a_quotient(context: Context, node: ir.Node) -> Value | None:
     op, axes = context.op, api.reduced_axes(node)
     if not axes:

@@ -5,7 +5,7 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, attribute, operands, rank
-from nnconv.plugins.backend import INTEGERS, Faults, decompositions, quantization
+from nnconv.plugins.backend import Faults, decompositions, quantization
 from nnconv.plugins.backends.openvino.workarounds.cpu_integers import BYTES
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
@@ -46,7 +46,7 @@ def divide_exactly(context: Context, node: ir.Node) -> Value | None:
 
 @fault(
     "DequantizeLinear",
-    (*INTEGERS, *api.NIBBLES),
+    (*api.INTEGERS, *api.NIBBLES),
     "blocks are refused when a dimension is a name, Gemm can ignore transA, "
     "and two float16 scales overflow as one",
 )

@@ -9,19 +9,19 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, attribute, operands, rank, traits
-from nnconv.plugins.backend import BOOL, PROFILED, Faults, movement, ranks
+from nnconv.plugins.backend import PROFILED, Faults, movement, ranks
 
 _CAST_DETOURS = {
     (api.INT32, api.UINT32): api.INT64,
-    (api.INT8, BOOL): api.INT32,
+    (api.INT8, api.BOOL): api.INT32,
     (api.INT8, api.UINT64): api.INT32,
-    (BOOL, api.INT8): api.INT32,
+    (api.BOOL, api.INT8): api.INT32,
 }
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
-@fault("Cast", (api.INT32, api.INT8, BOOL), "some pairs of types do not compile")
+@fault("Cast", (api.INT32, api.INT8, api.BOOL), "some pairs of types do not compile")
 def cast_by_detour(context: Context, node: ir.Node) -> Value | None:
     op, (x,), to = context.op, operands(node), ir.DataType(attribute(node, "to"))
     between = _CAST_DETOURS.get((op.dtype(x), to))

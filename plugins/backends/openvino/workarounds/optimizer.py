@@ -5,7 +5,7 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, attribute, operands, producer, rank
-from nnconv.plugins.backend import INTEGERS, PROFILED, Faults, decompositions
+from nnconv.plugins.backend import PROFILED, Faults, decompositions
 
 _LOSES_AXES = "the optimiser loses the extra axes of a single number that it moves or fuses"
 
@@ -24,7 +24,7 @@ def _raise_rank_first(context: Context, node: ir.Node) -> list[Value] | None:
     return None
 
 
-@fault("DequantizeLinear", (*INTEGERS, *api.NIBBLES), _LOSES_AXES)
+@fault("DequantizeLinear", (*api.INTEGERS, *api.NIBBLES), _LOSES_AXES)
 def _dequantize_a_scalar(context: Context, node: ir.Node) -> Value | None:
     """One constant level with a computed scale, which is arithmetic of the kind above."""
     op, (x, scale, *zero_point) = context.op, operands(node)

@@ -3,20 +3,9 @@
 float16 is left as it is: the runtime computes in float32 wherever it has no float16 kernel.
 """
 
-from nnconv.plugins.api import FLOATS, INT8, INT32, INT64, NUMBERS, UINT8
-from nnconv.plugins.backend import (
-    BOOL,
-    INTEGERS,
-    Profile,
-    Target,
-    Workaround,
-    by_operator,
-    decompositions,
-    exact_tails,
-    fit,
-    integers,
-    workarounds_in,
-)
+from nnconv.plugins import backend
+from nnconv.plugins.api import BOOL, FLOATS, INT8, INT32, INT64, INTEGERS, NUMBERS, UINT8
+from nnconv.plugins.backend import Profile, Workaround, by_operator, decompositions, integers
 from nnconv.plugins.backends.ort.forms import choices
 from nnconv.plugins.backends.ort.workarounds import (
     OF_EVERY_PROVIDER,
@@ -29,6 +18,7 @@ from nnconv.plugins.backends.ort.workarounds import (
 from nnconv.plugins.backends.ort.workarounds.infinite_windows import INFINITE_WINDOWS
 
 _WIDE = (*FLOATS, INT32, INT64)
+_THROUGH_FLOAT = "integers are rounded to float64"
 
 PROFILE = Profile(
     seen_in="ONNX Runtime 1.32",
@@ -46,22 +36,17 @@ PROFILE = Profile(
     ),
     workarounds=[
         *OF_EVERY_PROVIDER,
-        *workarounds_in(transposes, cpu_kernels, quantizers, quantized),
+        *backend.workarounds_in(transposes, cpu_kernels, quantizers, quantized),
         Workaround(
             "Div Mod",
             INTEGERS,
             integers.divide_without_traps,
             "x / 0 raises an error, and INT_MIN / -1 kills the process",
         ),
-        Workaround("Pow", INTEGERS, integers.power_by_squaring, "integers are rounded to float64"),
+        Workaround("Pow", INTEGERS, integers.power_by_squaring, _THROUGH_FLOAT),
+        Workaround("ReduceSum", INTEGERS, integers.sum_by_scanning, _THROUGH_FLOAT),
         Workaround(
-            "ReduceSum", INTEGERS, integers.sum_by_scanning, "integers are rounded to float64"
-        ),
-        Workaround(
-            "ReduceL1 ReduceSumSquare",
-            INTEGERS,
-            decompositions.reduce_as_sum,
-            "integers are rounded to float64",
+            "ReduceL1 ReduceSumSquare", INTEGERS, decompositions.reduce_as_sum, _THROUGH_FLOAT
         ),
         Workaround(
             "Relu",
@@ -73,15 +58,15 @@ PROFILE = Profile(
     ],
 )
 
-TARGET = Target(
+TARGET = backend.Target(
     "ort:cpu",
     [
-        exact_tails("BatchNormalization", "Gelu", "Sigmoid"),
+        backend.exact_tails("BatchNormalization", "Gelu", "Sigmoid"),
         INFINITE_WINDOWS,
         quantized.SCALAR_SCALES,
         quantized.BIAS_BEFORE_ROUND,
         cpu_kernels.SLICE_OF_OPEN_SIZE,
-        fit(PROFILE),
+        backend.fit(PROFILE),
         saturation.UNSIGNED_WEIGHTS,
         cpu_kernels.SHAPE_OF_NIBBLES,
         cpu_kernels.PRESENT_STATE,

@@ -3,20 +3,9 @@
 Releases only add kernels, so a node that cannot be fitted is left for the runtime to refuse.
 """
 
+from nnconv.plugins import api, backend
 from nnconv.plugins.api import FLOATS, INT8, INT32, INT64, NIBBLES, UINT8, UINT32, UINT64
-from nnconv.plugins.backend import (
-    BOOL,
-    INTEGERS,
-    Profile,
-    Target,
-    Workaround,
-    by_operator,
-    decompositions,
-    exact_tails,
-    fit,
-    integers,
-    recurrent,
-)
+from nnconv.plugins.backend import Profile, Workaround, by_operator, decompositions, integers
 from nnconv.plugins.backends.ort.workarounds import OF_EVERY_PROVIDER, transposes
 
 _WIDE = (*FLOATS, INT32, INT64, UINT32, UINT64)
@@ -30,8 +19,8 @@ PROFILE = Profile(
             "Add CumSum Div Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Sub": _WIDE,
             "Clip": (*FLOATS, INT64, UINT64, INT8, UINT8),
             "DequantizeLinear": (INT8, UINT8, *NIBBLES),
-            "Equal": (*_WIDE, BOOL),
-            "GatherND": (*FLOATS, INT64, BOOL),
+            "Equal": (*_WIDE, api.BOOL),
+            "GatherND": (*FLOATS, INT64, api.BOOL),
             "Pow ReduceMax ReduceMin ReduceSum": (*FLOATS, INT32, INT64),
             "Resize": (*FLOATS, INT32, UINT8),
             "Where": (*FLOATS, INT32, INT64, UINT8),
@@ -41,21 +30,26 @@ PROFILE = Profile(
     workarounds=[
         *OF_EVERY_PROVIDER,
         transposes.product_at_one_rank,
-        Workaround("Div Mod", INTEGERS, integers.divide_without_traps, "x / 0 is undefined"),
-        Workaround("ReduceSum", INTEGERS, integers.sum_by_scanning, _THROUGH_FLOAT),
+        Workaround("Div Mod", api.INTEGERS, integers.divide_without_traps, "x / 0 is undefined"),
+        Workaround("ReduceSum", api.INTEGERS, integers.sum_by_scanning, _THROUGH_FLOAT),
         Workaround(
-            "ReduceMax ReduceMin ReduceProd", INTEGERS, integers.reduce_by_halving, _THROUGH_FLOAT
+            "ReduceMax ReduceMin ReduceProd",
+            api.INTEGERS,
+            integers.reduce_by_halving,
+            _THROUGH_FLOAT,
         ),
         Workaround(
-            "ReduceL1 ReduceSumSquare", INTEGERS, decompositions.reduce_as_sum, _THROUGH_FLOAT
+            "ReduceL1 ReduceSumSquare", api.INTEGERS, decompositions.reduce_as_sum, _THROUGH_FLOAT
         ),
         Workaround(
             "GRU LSTM",
             FLOATS,
-            recurrent.with_cudnn_options,
+            backend.recurrent.with_cudnn_options,
             "cuDNN has only the default activations, no peepholes, and one kind of GRU reset",
         ),
     ],
 )
 
-TARGET = Target("ort:cuda", [exact_tails("BatchNormalization"), fit(PROFILE)])
+TARGET = backend.Target(
+    "ort:cuda", [backend.exact_tails("BatchNormalization"), backend.fit(PROFILE)]
+)

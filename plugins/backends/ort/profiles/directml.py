@@ -3,7 +3,8 @@
 Which types it has depends on the GPU's feature level, so it is left to refuse what it lacks.
 """
 
-from nnconv.plugins.backend import INTEGERS, Profile, Target, Workaround, exact_tails, fit, integers
+from nnconv.plugins import api
+from nnconv.plugins.backend import Profile, Target, Workaround, exact_tails, fit, integers
 from nnconv.plugins.backends.ort.workarounds import OF_EVERY_PROVIDER, transposes
 
 PROFILE = Profile(
@@ -13,7 +14,7 @@ PROFILE = Profile(
         transposes.product_at_one_rank,
         Workaround(
             "Div Mod",
-            INTEGERS,
+            api.INTEGERS,
             integers.divide_without_traps,
             "a constant INT_MIN / -1 kills the process",
         ),

@@ -4,23 +4,9 @@ Shaders have 32-bit integers only. The provider takes int64 tensors, but compute
 halves, so int64 counts as missing wherever a value is not known to fit in 32 bits.
 """
 
-from nnconv.plugins.api import FLOAT32, FLOATS, INT32, INT64, UINT8, UINT32
-from nnconv.plugins.backend import (
-    BOOL,
-    INTEGERS,
-    Profile,
-    Target,
-    Workaround,
-    by_operator,
-    empty,
-    exact_tails,
-    fit,
-    integers,
-    movement,
-    quantization,
-    recurrent,
-    workarounds_in,
-)
+from nnconv.plugins import backend
+from nnconv.plugins.api import BOOL, FLOAT32, FLOATS, INT32, INT64, INTEGERS, UINT8, UINT32
+from nnconv.plugins.backend import Profile, Workaround, by_operator, integers, movement, recurrent
 from nnconv.plugins.backends.ort.workarounds import OF_EVERY_PROVIDER, webgpu
 
 PROFILE = Profile(
@@ -47,7 +33,7 @@ PROFILE = Profile(
     ),
     workarounds=[
         *OF_EVERY_PROVIDER,
-        *workarounds_in(webgpu),
+        *backend.workarounds_in(webgpu),
         Workaround(
             "GRU LSTM", FLOATS, recurrent.unroll_hard_sigmoid, "HardSigmoid gates are refused"
         ),
@@ -58,7 +44,10 @@ PROFILE = Profile(
             "a constant INT_MIN / -1 kills the process",
         ),
         Workaround(
-            "Gemm MatMul Softmax", FLOATS, empty.as_zeros, "a tensor of size 0 kills the process"
+            "Gemm MatMul Softmax",
+            FLOATS,
+            backend.empty.as_zeros,
+            "a tensor of size 0 kills the process",
         ),
         Workaround(
             "Slice", FLOATS, movement.reverse_by_gathering, "a backward slice can start wrongly"
@@ -66,11 +55,11 @@ PROFILE = Profile(
     ],
 )
 
-TARGET = Target(
+TARGET = backend.Target(
     "ort:webgpu",
     [
-        quantization.QUANTIZE_IN_FLOAT,
-        exact_tails("BatchNormalization", "LayerNormalization"),
-        fit(PROFILE),
+        backend.quantization.QUANTIZE_IN_FLOAT,
+        backend.exact_tails("BatchNormalization", "LayerNormalization"),
+        backend.fit(PROFILE),
     ],
 )

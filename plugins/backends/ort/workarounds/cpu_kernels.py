@@ -5,7 +5,7 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, attribute, dims, operands
-from nnconv.plugins.backend import INTEGERS, Faults, decompositions, integers
+from nnconv.plugins.backend import Faults, decompositions, integers
 
 _PAST_KEY = 6
 
@@ -38,7 +38,7 @@ def global_l2_pool(context: Context, node: ir.Node) -> Value | None:
     return decompositions.l2_pool(context, node) if context.op.opset >= 22 else None
 
 
-@fault("ReduceProd", INTEGERS, "integers are rounded to float64")
+@fault("ReduceProd", api.INTEGERS, "integers are rounded to float64")
 def exact_product(context: Context, node: ir.Node) -> Value | None:
     """An integer ReduceProd. Along an axis whose size is a name, it is a Scan of Mul."""
     if (tree := integers.reduce_by_halving(context, node)) is not None:

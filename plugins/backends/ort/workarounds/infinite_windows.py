@@ -4,6 +4,7 @@
 
 ONNX Runtime's kernels start from the lowest finite number, and return it for such a window. No
 finite value is that low once it is halved. Most pools follow a Relu, and are left alone.
+Seen in 1.32.
 """
 
 import numpy as np

@@ -1,9 +1,4 @@
-"""Keeps ONNX Runtime from fusing what only looks like a layer norm.
-
-Upstream: https://github.com/microsoft/onnxruntime/issues/27455 (the scale's shape),
-https://github.com/microsoft/onnxruntime/issues/31147 (a vector) and
-https://github.com/microsoft/onnxruntime/pull/31144 (keepdims).
-"""
+"""Keeps ONNX Runtime from fusing what only looks like a layer norm."""
 
 import onnx_ir as ir
 from onnx_ir import Value
@@ -20,6 +15,7 @@ fault = Faults(seen_in="ONNX Runtime 1.32")
     "LayerNormalization",
     FUSED_TYPES,
     "the optimiser fuses it with an Add in front, whatever its axis and its scale's shape",
+    upstream="https://github.com/microsoft/onnxruntime/issues/27455",
 )
 def _norm_apart_from_sum(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = operands(node)
@@ -35,6 +31,7 @@ def _norm_apart_from_sum(context: Context, node: ir.Node) -> list[Value] | None:
     "Sqrt",
     FUSED_TYPES,
     "the optimiser takes other powers, shapes and orders for a written-out layer norm",
+    upstream="https://github.com/microsoft/onnxruntime/issues/31147",
 )
 def _deviation_apart(context: Context, node: ir.Node) -> Value | None:
     """Hides the root of a mean of powers, unless the kernel would compute the same."""
@@ -47,6 +44,7 @@ def _deviation_apart(context: Context, node: ir.Node) -> Value | None:
 
 
 def _is_norm(power: ir.Node, mean: ir.Node, epsilon: Value, root: ir.Node) -> bool:
+    """For keepdims, see https://github.com/microsoft/onnxruntime/pull/31144."""
     x, exponent = operand(power, 0), api.small_constant(power.inputs[1], 1)
     if exponent is None or exponent.ndim or exponent != 2 or rank(x) == 1:
         return False

@@ -94,12 +94,17 @@ def _in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     "the integer kernel counts what a ceil_mode window has past the padding",
 )
 def _overhanging_pool_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
+    (x,) = operands(node)
     is_miscounted = attribute(node, "ceil_mode") and attribute(node, "count_include_pad")
-    return _in_floats.rule(context, node) if is_miscounted else None
+    is_fused = is_miscounted and dequantizer_of(x)
+    return again(context.op, node, barrier(context.op, x)) if is_fused else None
 
 
 @fault(
-    "QuantizeLinear", api.FLOATS, "the optimiser merges two roundings into one, with a third scale"
+    "QuantizeLinear",
+    api.FLOATS,
+    "the optimiser merges two roundings into one, with a third scale",
+    upstream="https://github.com/microsoft/onnxruntime/issues/25259",
 )
 def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = node.inputs

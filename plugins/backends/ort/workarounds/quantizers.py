@@ -5,7 +5,7 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, attribute, operands, producer
-from nnconv.plugins.backend import INTEGERS, Faults, quantization
+from nnconv.plugins.backend import Faults, quantization
 
 _FUSED_INTO_QUANTIZE = (
     *("Clip", "Relu", "Identity"),
@@ -17,7 +17,7 @@ fault = Faults(seen_in="ONNX Runtime 1.32")
 
 @fault(
     "DequantizeLinear",
-    (*INTEGERS, *api.NIBBLES),
+    (*api.INTEGERS, *api.NIBBLES),
     "the optimiser quantizes float weights, rescales biases and merges unlike scales",
 )
 def dequantize_unfused(context: Context, node: ir.Node) -> Value | None:
@@ -38,6 +38,7 @@ def dequantize_unfused(context: Context, node: ir.Node) -> Value | None:
     "QuantizeLinear",
     api.FLOATS,
     "the optimiser drops or moves the operator in front, wrongly for 4 bits or a scale < 0",
+    upstream="https://github.com/microsoft/onnxruntime/issues/21176",
 )
 def quantize_unfused(context: Context, node: ir.Node) -> Value | None:
     if _has_computed_blocks(node):

@@ -3,6 +3,7 @@
 There its uint8 by int8 kernels add pairs of products in 16 bits, which saturate unless the weights
 stay within 64. Its uint8 by uint8 kernels are exact. Seen in 1.32; the runtime does the same if a
 session sets `session.x64quantprecision`, which a model cannot ask for.
+Upstream: https://github.com/microsoft/onnxruntime/issues/6004
 """
 
 from functools import cache, partial

@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, attribute, dims, operands, rank
-from nnconv.plugins.backend import INTEGERS, Faults, decompositions, quantization, retyping
+from nnconv.plugins.backend import Faults, decompositions, quantization, retyping
 
 WORDS = (*api.FLOATS, api.INT32, api.UINT32)
 
@@ -22,7 +22,7 @@ fault = Faults(seen_in="ONNX Runtime 1.32, WebGPU provider 0.5")
 
 @fault(
     "DequantizeLinear",
-    (*INTEGERS, *api.NIBBLES),
+    (*api.INTEGERS, *api.NIBBLES),
     "the optimiser quantizes moved data again, on the CPU, and transposes blocks wrongly",
 )
 def dequantize_apart(context: Context, node: ir.Node) -> ir.Value | None:

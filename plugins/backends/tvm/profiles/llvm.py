@@ -1,18 +1,8 @@
 """TVM's Relax frontend, compiled through LLVM."""
 
-from nnconv.plugins.api import FLOAT32, NUMBERS
-from nnconv.plugins.backend import (
-    BOOL,
-    INTEGERS,
-    Profile,
-    Target,
-    Workaround,
-    by_operator,
-    exact_tails,
-    fit,
-    integers,
-    quantization,
-)
+from nnconv.plugins import backend
+from nnconv.plugins.api import BOOL, FLOAT32, INTEGERS, NUMBERS
+from nnconv.plugins.backend import Profile, Workaround, by_operator, integers
 
 PROFILE = Profile(
     seen_in="TVM 0.27",
@@ -27,12 +17,22 @@ PROFILE = Profile(
         }
     ),
     workarounds=[
-        Workaround("Div Mod", INTEGERS, integers.divide_without_traps, "x / 0 kills the process"),
+        Workaround(
+            "Div Mod",
+            INTEGERS,
+            integers.divide_without_traps,
+            "x / 0 kills the process",
+            upstream="https://github.com/apache/tvm/issues/19541",
+        ),
         Workaround("Pow", INTEGERS, integers.power_by_squaring, "there is no integer power"),
     ],
 )
 
-TARGET = Target(
+TARGET = backend.Target(
     "tvm:llvm",
-    [quantization.QUANTIZE_IN_FLOAT, exact_tails("BatchNormalization", "Gelu"), fit(PROFILE)],
+    [
+        backend.quantization.QUANTIZE_IN_FLOAT,
+        backend.exact_tails("BatchNormalization", "Gelu"),
+        backend.fit(PROFILE),
+    ],
 )
