@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 
@@ -12,6 +12,7 @@ from typer import Exit, Option
 from nnconv.converter.errors import InputError, NnconvError, SeveralErrors, printable, quoted
 from nnconv.converter.files import is_stdout
 from nnconv.converter.settings import Settings
+from nnconv.validators.options import parse_pairs
 
 if TYPE_CHECKING:
     from nnconv.validators.results import Report
@@ -104,6 +105,14 @@ def settings_from(
     )
 
 
+def keywords(parameters: Mapping[str, Any], *own: str) -> dict[str, Any]:
+    """What a command was given, except its `own`, as keywords of its function in `nnconv.api`."""
+    given = {k: x for k, x in parameters.items() if k not in own and x not in (None, [])}
+    for name in given.keys() & {"options", "reports"}:
+        given[name] = parse_pairs(f"--{name.removesuffix('s')}", given[name])
+    return given
+
+
 def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, _, listed = text.rpartition("=")
     sizes = [size.strip() for size in listed.strip("[]").replace("x", ",").split(",") if listed]
@@ -144,6 +153,16 @@ def end_run(report: Report, select: str | None) -> NoReturn:
     raise Exit(report.exit_status)
 
 
-def table_stream(*reports: str | Path | None) -> TextIO:
-    """Where results are printed: stdout, unless a report goes there."""
-    return sys.stderr if any(is_stdout(Path(x)) for x in reports if x) else sys.stdout
+def run_cases(run: Callable[..., Report], given: Mapping[str, Any]) -> tuple[Report, TextIO]:
+    """The report, even after Ctrl-C, and where to print it: stdout, unless a file goes there."""
+    from nnconv.api.validation import Interrupted
+    from nnconv.cli.progress import progress_bar
+
+    try:
+        with progress_bar() as progress:
+            report = run(**given, progress=progress)
+    except Interrupted as interruption:
+        report = interruption.report
+    files = [given.get(name) for name in ("json", "junit", "markdown", "html")]
+    files += given.get("reports", {}).values()
+    return report, sys.stderr if any(is_stdout(Path(x)) for x in files if x) else sys.stdout

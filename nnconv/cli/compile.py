@@ -6,7 +6,6 @@ from typer import Argument, Option
 from nnconv.cli import common
 from nnconv.converter.errors import printable
 from nnconv.converter.settings import Settings
-from nnconv.validators.options import parse_pairs
 
 
 @common.with_settings
@@ -23,7 +22,7 @@ def command(
     ],
     device: common.OneDevice = "cpu",
     platform: common.Platform = None,
-    option: common.Options = None,
+    options: common.Options = None,
     no_check: Annotated[
         bool, Option("--no-check", help="Do not load the result back and run it.")
     ] = False,
@@ -34,20 +33,11 @@ def command(
     settings: Settings,
 ) -> None:
     """Compile a graph to the form that is deployed on a device."""
+    given = common.keywords(locals(), "no_check", "verbose")
     from nnconv.api.compilation import compile
     from nnconv.validators.results import LABELS
 
-    compiled = compile(
-        source,
-        output,
-        device=device,
-        platform=platform,
-        options=parse_pairs("--option", option),
-        select=select,
-        settings=settings,
-        check=not no_check,
-        timeout=timeout,
-    )
+    compiled = compile(**given, check=not no_check)
     for path in compiled.files:
         print(printable(str(path)), flush=True)
     common.print_changes(compiled.changes if verbose else ())

@@ -6,7 +6,6 @@ from typer import Argument, Option
 from nnconv.cli import common
 from nnconv.converter.errors import printable
 from nnconv.converter.settings import EXTERNAL_DATA_BYTES, Settings
-from nnconv.validators.options import parse_pairs
 
 _MEGABYTE = 1_000_000
 
@@ -22,7 +21,7 @@ def command(
     ] = Path(),
     device: common.OneDevice = "cpu",
     platform: common.Platform = None,
-    option: common.Options = None,
+    options: common.Options = None,
     select: common.Select = None,
     *,
     settings: Settings,
@@ -35,19 +34,10 @@ def command(
     verbose: common.Verbose = False,
 ) -> None:
     """Convert graphs to ONNX models."""
+    given = common.keywords(locals(), "external_above", "verbose")
     from nnconv.api.conversion import convert
 
-    models = convert(
-        sources,
-        output,
-        device=device,
-        platform=platform,
-        options=parse_pairs("--option", option),
-        select=select,
-        settings=settings,
-        depfile=depfile,
-        external_above=round(external_above * _MEGABYTE),
-    )
+    models = convert(**given, external_above=round(external_above * _MEGABYTE))
     for model in models:
         for path in filter(None, (model.path, model.data_path)):
             print(printable(str(path)), flush=verbose)

@@ -6,7 +6,7 @@ from typer import Argument, Exit, Option
 from nnconv.cli import common
 from nnconv.converter.errors import printable, quoted
 from nnconv.converter.settings import Settings
-from nnconv.validators.options import DEFAULT_TIMEOUT, parse_pairs
+from nnconv.validators.options import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from nnconv.validators.explain.findings import Explanation
@@ -20,7 +20,7 @@ def command(
     path: Annotated[Path, Argument(metavar="PATH", help="A fixture, a graph or a model.")],
     device: common.OneDevice = "cpu",
     platform: common.Platform = None,
-    option: common.Options = None,
+    options: common.Options = None,
     select: common.Select = None,
     output: Annotated[
         Path | None,
@@ -35,21 +35,10 @@ def command(
     verbose: common.Verbose = False,
 ) -> None:
     """Find the operator at which a failing case goes wrong, and whose fault it is."""
+    given = common.keywords(locals())
     from nnconv.api.explanation import explain
 
-    explanations = explain(
-        path,
-        device=device,
-        platform=platform,
-        options=parse_pairs("--option", option),
-        select=select,
-        output=output,
-        force=force,
-        settings=settings,
-        timeout=timeout,
-        progress=_print_failure,
-        verbose=verbose,
-    )
+    explanations = explain(**given, progress=_print_failure)
     failed = [found for found in explanations if found.cause]
     passed = f"{len(explanations) - len(failed)} of {len(explanations)} passed"
     print(f"{passed} on {_device(explanations[0])}{'' if failed else ': nothing to explain'}")

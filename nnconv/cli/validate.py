@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from nnconv.cli import common
 from nnconv.converter.settings import Settings
-from nnconv.validators.options import DEFAULT_TIMEOUT, parse_pairs
+from nnconv.validators.options import DEFAULT_TIMEOUT
 
 
 @common.with_settings
@@ -15,9 +15,9 @@ def command(
         list[Path] | None,
         Argument(metavar="[PATH...]", help="Fixtures or folders (default: the bundled ones)."),
     ] = None,
-    device: common.Devices = None,
+    devices: common.Devices = None,
     platform: common.Platform = None,
-    option: common.Options = None,
+    options: common.Options = None,
     select: common.Select = None,
     jobs: Annotated[
         int | None, Option(metavar="N", help="Worker processes (default: one a core, up to 8).")
@@ -37,7 +37,7 @@ def command(
         bool, Option("--compile-only", help="Ask the device's compiler, and run nothing.")
     ] = False,
     json: common.JsonFile = None,
-    report: common.Reports = None,
+    reports: common.Reports = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[
         Path | None, Option(metavar="FILE", help="Write a summary for a CI page.")
@@ -57,41 +57,11 @@ def command(
     verbose: common.Verbose = False,
 ) -> None:
     """Convert cases, run them on devices, and compare the outputs."""
-    from nnconv.api.validation import Interrupted, validate
-    from nnconv.cli.progress import progress_bar
+    given = common.keywords(locals())
+    from nnconv.api.validation import validate
     from nnconv.validators.reports import terminal
 
-    reports = parse_pairs("--report", report)
-    try:
-        with progress_bar() as progress:
-            run = validate(
-                paths or None,
-                devices=device or "cpu",
-                platform=platform,
-                options=parse_pairs("--option", option),
-                select=select,
-                settings=settings,
-                jobs=jobs,
-                runs=runs,
-                timeout=timeout,
-                strict=strict,
-                allow_unsupported=allow_unsupported,
-                skip_missing=skip_missing,
-                compile_only=compile_only,
-                baseline=baseline,
-                update_baseline=update_baseline,
-                max_slowdown=max_slowdown,
-                json=json,
-                reports=reports,
-                junit=junit,
-                markdown=markdown,
-                html=html,
-                progress=progress,
-                verbose=verbose,
-            )
-    except Interrupted as interruption:
-        run = interruption.report
-    stream = common.table_stream(json, junit, markdown, html, *reports.values())
+    report, stream = common.run_cases(validate, given)
     colour = stream.isatty() and not os.environ.get("NO_COLOR")
-    print(terminal.render(run, verbose=verbose, colour=colour), end="", file=stream)
-    common.end_run(run, select)
+    print(terminal.render(report, verbose=verbose, colour=colour), end="", file=stream)
+    common.end_run(report, select)

@@ -83,24 +83,24 @@ class Sample:
     def _measured(self, got: Mapping[str, Array], verdict: Verdict) -> Verdict:
         """Widen the budgets by how far nudged runs of the oracle move, a run at a time."""
         in_float16 = verdict.in_float16
-        suspects = {
-            name: _Suspect(np.asarray(got[name]), self.expected[name], tolerance, in_float16)
+        wrong = {
+            name: _WrongOutput(np.asarray(got[name]), self.expected[name], tolerance, in_float16)
             for name, worst in verdict.comparison.wrong_outputs.items()
             if worst and worst.distance is not None
             if isinstance(tolerance := verdict.budgets[name], Tolerance)
             if tolerance.metric == "MODEL"
         }
-        suspects = {name: x for name, x in suspects.items() if x.could_be_rounding()}
-        if not suspects:
+        wrong = {name: x for name, x in wrong.items() if x.could_be_rounding()}
+        if not wrong:
             return verdict
         if in_float16 not in self._nudged:
             self._nudged[in_float16] = _NudgedRuns(self, in_float16)
         for runs in self._nudged[in_float16].growing():
-            widened = {name: x.budgets([run[name] for run in runs]) for name, x in suspects.items()}
+            widened = {name: x.budgets([run[name] for run in runs]) for name, x in wrong.items()}
             budgets = {**verdict.budgets, **widened}
             comparison = compare(got, self.expected, budgets, in_float16=in_float16)
             verdict = Verdict(comparison, verdict.rule, budgets, in_float16, not comparison.problem)
-            if suspects.keys().isdisjoint(comparison.wrong_outputs):
+            if wrong.keys().isdisjoint(comparison.wrong_outputs):
                 break
         return verdict
 
@@ -134,7 +134,7 @@ class _NudgedRuns:
                 self._runs.append(run)
 
 
-class _Suspect:
+class _WrongOutput:
     """An output that is past its plain budget."""
 
     def __init__(self, got: Array, expected: Array, tolerance: Tolerance, in_float16: bool) -> None:

@@ -42,6 +42,9 @@ class Batch(NamedTuple):
     """None is every selected case."""
 
 
+type Request = ListDevices | ListCases | Open | CheckPlatform | Batch
+
+
 class Started(NamedTuple):
     """The device is open, so the time limit for reading the file begins."""
 

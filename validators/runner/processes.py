@@ -56,9 +56,9 @@ def spawn(main: Main, pipe: Pipe, output: int) -> Process:
         f"import sys; sys.path[:] = {[*map(str, sys.path)]!a}\n"
         "from nnconv.deferral import import_onnxscript; import_onnxscript()\n"
         f"from multiprocessing.connection import {kind}\n"
-        f"from {__name__} import live\n"
+        f"from {__name__} import run_child\n"
         f"from {main.__module__} import {main.__name__}\n"
-        f"live({main.__name__}, {kind}({handle}))"
+        f"run_child({main.__name__}, {kind}({handle}))"
     )
     command = [sys.executable, "-c", program]
     return subprocess.Popen(
@@ -79,7 +79,7 @@ class Fork:
             os.dup2(output, 1)
             os.dup2(output, 2)
             sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-            live(main, pipe)
+            run_child(main, pipe)
 
     def kill(self) -> None:
         if self._status is None:
@@ -91,8 +91,8 @@ class Fork:
         return self._status
 
 
-def live(main: Main, pipe: Pipe) -> NoReturn:
-    """A child's whole life. It never returns into the code that it was forked from."""
+def run_child(main: Main, pipe: Pipe) -> NoReturn:
+    """A child's main function. It never returns into the code that it was forked from."""
     try:
         # Ctrl-C reaches every process on the terminal. The parent decides what it means.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -129,7 +129,7 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def ending(status: int) -> str:
+def describe_exit(status: int) -> str:
     """How a process ended, in words."""
     if status < 0:
         names = {known.value: known.name for known in signal.Signals}

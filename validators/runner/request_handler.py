@@ -16,20 +16,9 @@ from nnconv.validators.cases.reader import read_cases
 from nnconv.validators.cases.search import Fixture
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import DeviceUsed, Result
+from nnconv.validators.runner import messages
 from nnconv.validators.runner.case_runner import error_text, run_case
 from nnconv.validators.runner.device_under_test import DeviceUnderTest, open_under_test
-from nnconv.validators.runner.messages import (
-    Batch,
-    CheckPlatform,
-    ListCases,
-    ListDevices,
-    Listing,
-    NotAFixture,
-    Open,
-    Started,
-    Used,
-    blank_result,
-)
 from nnconv.validators.runner.platforms import require_platform
 from nnconv.validators.runner.workers import ReplaceWorker
 
@@ -45,20 +34,25 @@ class CaseHandler:
         self._cases = lru_cache(maxsize=1)(self._read)
 
     def __call__(
-        self, request: ListDevices | ListCases | Open | CheckPlatform | Batch
+        self,
+        request: messages.ListDevices
+        | messages.ListCases
+        | messages.Open
+        | messages.CheckPlatform
+        | messages.Batch,
     ) -> Iterator[object]:
-        if isinstance(request, ListDevices):
+        if isinstance(request, messages.ListDevices):
             yield device_names(self._plugins.backends)
-        elif isinstance(request, ListCases):
+        elif isinstance(request, messages.ListCases):
             yield [case.name for case in self._cases(request.fixture) or ()]
-        elif isinstance(request, Open):
+        elif isinstance(request, messages.Open):
             yield self._describe(request.device)
-        elif isinstance(request, CheckPlatform):
+        elif isinstance(request, messages.CheckPlatform):
             require_platform(self._options.platform, request.devices, self._plugins.backends)
             yield None
         else:
             yield from self._run(request)
-            yield Used(self._reading.used_shapes, [*self._reading.files])
+            yield messages.Used(self._reading.used_shapes, [*self._reading.files])
             self._reading.files.clear()
 
     def _device(self, name: str) -> DeviceUnderTest:
@@ -99,20 +93,20 @@ class CaseHandler:
             kind="compiler" if self._options.compile_only else info.kind,
         )
 
-    def _run(self, batch: Batch) -> Iterator[object]:
+    def _run(self, batch: messages.Batch) -> Iterator[object]:
         missing = batch.device.missing
         device = None if missing else self._device(batch.device.name)
-        yield Started()
+        yield messages.Started()
         cases = self._cases(batch.fixture)
         if cases is None:
-            yield NotAFixture()
+            yield messages.NotAFixture()
             return
         select = self._options.select
         indices = batch.indices or [i for i, x in enumerate(cases) if selects(select, x.name)]
-        yield Listing({index: cases[index].name for index in indices})
+        yield messages.Listing({index: cases[index].name for index in indices})
         deadline = time.monotonic() + _BATCH_SECONDS
         for index in indices:
-            result = blank_result(batch, index, cases[index].name)
+            result = messages.blank_result(batch, index, cases[index].name)
             if device is None:
                 result.status, result.message = "skipped", missing
             else:

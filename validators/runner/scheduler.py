@@ -62,9 +62,9 @@ class Scheduler:
         while self._busy:
             self._let_replies_gather()
             for worker in ready([*self._busy]):
-                self._hear(worker, self._busy[worker])
+                self._receive(worker, self._busy[worker])
                 while worker in self._busy and worker.has_more():
-                    self._hear(worker, self._busy[worker])
+                    self._receive(worker, self._busy[worker])
             self._dispatch()
 
     def _let_replies_gather(self) -> None:
@@ -85,14 +85,14 @@ class Scheduler:
             for each in self._busy.values():
                 each.shared = True
 
-    def _hear(self, worker: Worker, task: _Task) -> None:
+    def _receive(self, worker: Worker, task: _Task) -> None:
         try:
             reply = worker.receive()
         except NnconvError as error:
             del self._busy[worker]
             if isinstance(error, WorkerLost):
                 self._pool.dismiss(worker)
-            self._blame(task, error)
+            self._record_error(task, error)
             self._queue.extendleft(_remainder(task, 1))
             return
         worker.allow(self._pool.options.timeout)
@@ -120,7 +120,7 @@ class Scheduler:
         self._assign(self._pool.start() if worker.needs_replacing else worker, first)
         self._queue.extend(others)
 
-    def _blame(self, task: _Task, error: NnconvError) -> None:
+    def _record_error(self, task: _Task, error: NnconvError) -> None:
         """Give the error to the case that was running, or to the file if none was."""
         index, name = next(iter((task.pending or {0: WHOLE_FILE}).items()))
         result = blank_result(task.batch, index, name)

@@ -1,4 +1,4 @@
-"""Processes that work for us, so that a crash or a hang costs one task and not the run."""
+"""Worker processes, so that a crash or a hang costs one task and not the run."""
 
 import gc
 import logging
@@ -16,7 +16,7 @@ from typing import Any
 
 from nnconv.converter.errors import NnconvError, PluginWarning
 from nnconv.converter.files import lock_folder
-from nnconv.validators.runner.processes import Fork, Pipe, can_fork, ending, spawn
+from nnconv.validators.runner.processes import Fork, Pipe, can_fork, describe_exit, spawn
 
 type Handler = Callable[[Any], Iterable[Any]]
 """Answers one request with any number of replies."""
@@ -125,10 +125,10 @@ class Worker:
         self._folder.cleanup()
 
     def _crash(self) -> WorkerCrashed:
-        how = ending(self._process.wait())
-        last_words = self._log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
+        how = describe_exit(self._process.wait())
+        last_lines = self._log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
         self.stop()
-        said = "\n".join(filter(str.strip, last_words))
+        said = "\n".join(filter(str.strip, last_lines))
         return WorkerCrashed(f"the worker {how}", said and f"its last output was: {said}")
 
 
