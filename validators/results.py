@@ -42,7 +42,7 @@ KIND_LABELS: dict[str, tuple[Label, ...]] = {
     "compiler": ("compile-only",),
 }
 """What every result from a device of each kind is labelled with."""
-UNTIMED_KINDS = ("emulator", "simulation")
+UNTIMED_KINDS = {"emulator": "an emulator", "simulation": "a simulation"}
 
 type Rule = Literal["fixture", "operators", "magnitude"]
 RULES: dict[Rule, str] = {

@@ -158,8 +158,9 @@ def _run(
         report.devices = pool.open_devices(devices, max(min(pool.size, len(fixtures)), 1))
         if pool.options.platform is not None:
             pool.ask(CheckPlatform([device.name for device in report.devices]))
-        for x in report.devices if pool.options.bench_seconds else ():
-            require(x.kind not in UNTIMED_KINDS, f"{x.name} ({x.kind}) has no speed to measure")
+        for device in report.devices if pool.options.bench_seconds else ():
+            what = UNTIMED_KINDS.get(device.kind)
+            require(not what, f"{device.name} is {what}, and has no speed to measure")
         scheduler.run([Batch(each, device) for device in report.devices for each in fixtures])
     except KeyboardInterrupt:
         report.interrupted = True
