@@ -132,8 +132,8 @@ def test_an_onnx_model_is_pinned_simulated_and_held_to_its_reference(tmp_path):
 
 def test_an_accelerator_may_have_its_own_tolerance():
     x = np.ones(2, np.float32)
-    example = Example({"x": x}, {"y": x + 0.5}, Tolerance("ATOL", 0.1))
-    subject = DataCase("", lambda: unary("relu"), lambda: example, Tolerance("ATOL", 1))
+    example = Example({"x": x}, {"y": x + 0.5}, Tolerance("ATOL", 0.1), Tolerance("ATOL", 1))
+    subject = DataCase("", lambda: unary("relu"), lambda: example)
     assert (run(subject, "faulty:cpu").status, run(subject, "faulty:gpu").status) == (
         "fail",
         "pass",
