@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from nnconv.converter.passes.fitting.driver import fit
-from nnconv.converter.passes.fitting.profile import Profile
-from nnconv.converter.target import Target
 from nnconv.plugins.api import FLOAT32, Array
-from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
+from nnconv.plugins.backend import Backend, Device, DeviceInfo, Profile, Session, Target, fit
 
 # The evaluator would sum float16 in float16. Saying that it has only float32 makes nnconv cast.
 PROFILE = Profile(kernels={"Conv": [FLOAT32], "Gemm": [FLOAT32], "MatMul": [FLOAT32]})
