@@ -101,10 +101,12 @@ def run_passes(passes: Sequence[Pass], context: Context) -> Conversion:
 
 
 def _apply(step: Pass, context: Context) -> int:
+    if step.fewest_nodes and len(context.op.graph) < step.fewest_nodes:
+        return 0
     context.op.forget_sizes()
     context.op.anchor = None
     try:
-        return step.run(context) if len(context.graph) >= step.fewest_nodes else 0
+        return step.run(context)
     except OpsetTooOld, UnsupportedError:  # a refusal names its operator and the device
         raise
     except Exception:
