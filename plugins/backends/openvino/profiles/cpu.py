@@ -8,7 +8,7 @@ int64 and uint64, which are right while they fit in 32 bits and have no other wa
 from onnx_ir import DataType
 
 from nnconv.plugins import api, backend
-from nnconv.plugins.api import FLOAT32, FLOATS, INT8, INT32, INT64, NUMBERS, UINT32, UINT64
+from nnconv.plugins.api import FLOATS, INT8, INT64, NUMBERS, UINT32, UINT64
 from nnconv.plugins.backend import Profile, Workaround, by_operator, decompositions, integers
 from nnconv.plugins.backends.openvino.forms import fastest_permutation
 from nnconv.plugins.backends.openvino.workarounds import (
@@ -19,7 +19,7 @@ from nnconv.plugins.backends.openvino.workarounds import (
     cpu_layouts,
     cpu_quantization,
     importer,
-    scaled_sums,
+    rounding,
 )
 from nnconv.plugins.backends.openvino.workarounds.cpu_integers import AS_INT32, BYTES, THROUGH_FLOAT
 
@@ -46,7 +46,7 @@ PROFILE = Profile(
     workarounds=[
         *OF_EVERY_PLUGIN,
         *backend.workarounds_in(
-            scaled_sums, cpu_layouts, cpu_convolutions, cpu_kernels, cpu_quantization, cpu_integers
+            rounding, cpu_layouts, cpu_convolutions, cpu_kernels, cpu_quantization, cpu_integers
         ),
         Workaround("Div", AS_INT32, integers.refine_quotient, THROUGH_FLOAT),
         Workaround(
@@ -71,12 +71,6 @@ PROFILE = Profile(
         Workaround("ReduceSum", api.INTEGERS, integers.sum_by_scanning, THROUGH_FLOAT),
         Workaround(
             "ReduceL1 ReduceSumSquare", api.INTEGERS, decompositions.reduce_as_sum, THROUGH_FLOAT
-        ),
-        Workaround(
-            "Cast",
-            (FLOAT32, INT32, INT64),
-            backend.half.round_before_casting,
-            "a cast to float16 is dropped",
         ),
     ],
 )

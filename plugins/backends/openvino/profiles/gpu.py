@@ -5,23 +5,14 @@ need. Its kernels are its own, and it is left to refuse what it lacks.
 """
 
 from nnconv.plugins import backend
-from nnconv.plugins.api import FLOAT32, INT32, INT64, UINT64
-from nnconv.plugins.backend import Profile, Workaround
-from nnconv.plugins.backends.openvino.workarounds import OF_EVERY_PLUGIN, scaled_sums
+from nnconv.plugins.api import INT64, UINT64
+from nnconv.plugins.backend import Profile
+from nnconv.plugins.backends.openvino.workarounds import OF_EVERY_PLUGIN, rounding
 
 PROFILE = Profile(
     narrowed=(INT64, UINT64),
     certain=False,
-    workarounds=[
-        *OF_EVERY_PLUGIN,
-        *backend.workarounds_in(scaled_sums),
-        Workaround(
-            "Cast",
-            (FLOAT32, INT32, INT64),
-            backend.half.round_before_casting,
-            "a cast to float16 is dropped",
-        ),
-    ],
+    workarounds=[*OF_EVERY_PLUGIN, *backend.workarounds_in(rounding)],
 )
 
 TARGET = backend.Target(

@@ -1,11 +1,11 @@
-"""Keeps a sum apart from the product after it, on plugins precise enough for that to matter."""
+"""Keeps roundings that the optimiser would move or drop, on plugins that compute in float32."""
 
 import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, operands, producer, traits
-from nnconv.plugins.backend import Faults
+from nnconv.plugins.backend import Faults, half
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
@@ -40,3 +40,8 @@ def _is_fixed(x: Value | None, depth: int = 4) -> bool:
     if x is None or (node := x.producer()) is None:
         return x is None or api.is_constant(x)
     return depth > 0 and all(_is_fixed(y, depth - 1) for y in node.inputs)
+
+
+round_before_casting = fault(
+    "Cast", (api.FLOAT32, api.INT32, api.INT64), "a cast to float16 is dropped"
+)(half.round_before_casting)
