@@ -45,16 +45,26 @@ def _is_webnn_json(item: dict[str, Any]) -> bool:
 
 # The later of two formats wins, so the most lenient comes first.
 FORMATS = [
-    Format("WebNN JSON", _reader("webnn_json"), recognises=_is_webnn_json),
+    Format(
+        "WebNN JSON",
+        _reader("webnn_json"),
+        recognises=_is_webnn_json,
+        keys=["graph", "inputs", "operators"],
+    ),
     Format("rustnn fixture", _reader("rustnn"), recognises=_is_flat_fixture),
-    Format("ONNX Runtime Web fixture", _reader("ort_web"), recognises=_is_ort_web),
+    Format(
+        "ONNX Runtime Web fixture", _reader("ort_web"), recognises=_is_ort_web, keys=["operator"]
+    ),
     Format("webnn-graph JSON", _reader("webnn_graph.model"), recognises=_is_webnn_graph),
     Format(
         "channel shuffle",
         _reader("channel_shuffle"),
         recognises=_has("channelShuffle", "TestCases"),
+        keys=["channelShuffle"],
     ),
-    Format("TensorFlow.js", _reader("tfjs"), recognises=_has("modelTopology")),
+    Format(
+        "TensorFlow.js", _reader("tfjs"), recognises=_has("modelTopology"), keys=["modelTopology"]
+    ),
     Format("ONNX", _reader("onnx_model"), suffixes=[".onnx"]),
     Format("webnn-graph text", _reader("webnn_graph.text"), suffixes=[".webnn"]),
     Format(

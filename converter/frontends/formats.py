@@ -12,7 +12,6 @@ from nnconv.converter.source import Reading, Source
 
 _JSON_SUFFIXES = (".json", ".jsonc", ".json5")
 MODEL_NAMES = ("model.json", "model.onnx")
-_FIXTURE_KEY = re.compile(rb'"(graph|inputs|operators?|modelTopology|channelShuffle)"\s*:')
 
 type Formats = Mapping[str, Format]
 """By name, in the order of loading. Where two claim a file, the later reads it."""
@@ -32,6 +31,8 @@ class Format:
     suffixes: Sequence[str] = ()
     recognises: Callable[[dict[str, Any]], bool] | None = None
     """Whether a JSON object is in this format. A damaged one should still be recognised."""
+    keys: Sequence[str] = ()
+    """Keys that give one of its files away, when that is too damaged to parse."""
     read_tests: Callable[[Document, Reading], Sequence[Any]] | None = None
     """The validator's cases, for a format whose files hold tests that are more than graphs."""
     replaces: bool = False
@@ -68,7 +69,7 @@ def is_graph_file(path: Path, formats: Formats) -> bool:
     except UnknownFormatError:
         return False
     except InputError:
-        return bool(_FIXTURE_KEY.search(document.data))
+        return _has_key(document.data, formats)
     return True
 
 
@@ -83,7 +84,7 @@ def _format_of(document: Document, formats: Formats) -> Format:
     for known in latest_first:
         if document.path.name.lower().endswith(tuple(map(str.lower, known.suffixes))):
             return known
-    items = list(objects_in(_content(document)))
+    items = list(objects_in(_content(document, formats)))
     for known in latest_first:
         with blamed_on(f"format {quoted(known.name)}", "recogniser"):
             if known.recognises and any(map(known.recognises, items)):
@@ -91,7 +92,7 @@ def _format_of(document: Document, formats: Formats) -> Format:
     raise unknown_format("this is not a graph or a fixture", formats)
 
 
-def _content(document: Document) -> object:
+def _content(document: Document, formats: Formats) -> object:
     """The file's JSON, if its name or its start says that it has any."""
     if document.path.suffix.lower() in _JSON_SUFFIXES or not document.path.is_file():
         return document.json
@@ -101,9 +102,14 @@ def _content(document: Document) -> object:
     try:
         return document.json
     except InputError:
-        if _FIXTURE_KEY.search(start):
+        if _has_key(start, formats):
             raise
         return None
+
+
+def _has_key(data: bytes, formats: Formats) -> bool:
+    keys = "|".join(re.escape(key) for known in formats.values() for key in known.keys)
+    return bool(re.search(rf'"({keys})"\s*:'.encode(), data))
 
 
 def _start(path: Path) -> bytes:

@@ -90,6 +90,14 @@ def test_a_json_format_is_asked_before_the_built_in_ones(write):
         nnconv.to_onnx(source, settings=Settings(plugins=[plugin]))
 
 
+def test_a_damaged_file_of_a_json_format_is_not_overwritten(write, net):
+    plugin = plugin_with(write, "'own', print, recognises=lambda x: 'acme' in x, keys=['acme']")
+    with pytest.raises(InputError, match="it holds a model"):
+        nnconv.validate(
+            [net], settings=Settings(plugins=[plugin]), json=write("a.json", '{"acme":')
+        )
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
