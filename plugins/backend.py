@@ -25,6 +25,7 @@ from nnconv.converter.passes.fitting import (
     recurrent_cells,
     resampling,
     retyping,
+    windows,
 )
 from nnconv.converter.passes.fitting.driver import fit, place_of
 from nnconv.converter.passes.fitting.profile import (
@@ -58,7 +59,7 @@ __all__ = [  # noqa: RUF022
     "PermutationSite", "exact_tails", "fit",
     # Rules that write an operator with others, for any profile
     "decompositions", "empty", "half", "integers", "movement", "quantization", "ranks", "recurrent",
-    "recurrent_cells", "resampling", "retyping", "opset_forms",
+    "recurrent_cells", "resampling", "retyping", "windows", "opset_forms",
 ]  # fmt: skip
 
 type RuntimeOptions = Mapping[str, str]

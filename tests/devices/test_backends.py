@@ -13,7 +13,7 @@ from nnconv.plugins.devices import device_names, full_name, open_device, target_
 from tests.conftest import ROOT
 from tests.devices.models import assert_same, noise, opened, parse, run
 
-DEVICES = ["ort:cpu", "ort:webgpu", "openvino:cpu", "tvm:llvm"]
+DEVICES = ["ort:cpu", "ort:cuda", "ort:webgpu", "openvino:cpu", "tvm:llvm"]
 
 
 @pytest.mark.parametrize("name", DEVICES)

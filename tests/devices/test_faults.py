@@ -27,10 +27,10 @@ from tests.devices.models import (
     run,
 )
 
-DEVICES = ["ort:cpu", "openvino:cpu", "ort:webgpu"]
+DEVICES = ["ort:cpu", "openvino:cpu", "ort:cuda", "ort:webgpu"]
 TYPES = [
     *((name, dtype) for name in DEVICES for dtype in (np.int32, np.uint32, np.uint8)),
-    *(("ort:cpu", dtype) for dtype in (np.int64, np.uint64, np.int8)),
+    *itertools.product(["ort:cpu", "ort:cuda"], [np.int64, np.uint64, np.int8]),
     ("openvino:cpu", np.int8),
 ]
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.graph.datatypes import FLOAT32, UINT8
 from nnconv.converter.passes.fitting import integers, movement, quantization, recurrent
 from nnconv.converter.passes.fitting.movement import with_pads
 from nnconv.converter.passes.fitting.profile import by_operator
@@ -62,6 +62,12 @@ def selu(context: Context, node: ir.Node) -> Value:
 def softsign(context: Context, node: ir.Node) -> Value:
     op, (x,) = context.op, operands(node)
     return op.Div(x, op.Add(op.Abs(x), 1.0))
+
+
+def tangent(context: Context, node: ir.Node) -> Value:
+    op, (x,) = context.op, operands(node)
+    wide = op.cast(x, FLOAT32)
+    return op.cast(op.Div(op.Sin(wide), op.Cos(wide)), op.dtype(x))
 
 
 def log_softmax(context: Context, node: ir.Node) -> Value:
@@ -119,6 +125,20 @@ def _along_channels(op: Emitter, vector: Value, x: Value) -> Value:
     return op.Unsqueeze(vector, [*range(1, len(op.shape(x)) - 1)])
 
 
+def quantize_by_range(context: Context, node: ir.Node) -> list[Value]:
+    """DynamicQuantizeLinear. A tensor of zeros gets a scale of 1, as in ONNX Runtime."""
+    op, (x,) = context.op, operands(node)
+    low = op.Min(op.ReduceMin(x, keepdims=0), 0.0)
+    span = op.Sub(op.Max(op.ReduceMax(x, keepdims=0), 0.0), low)
+    scale = op.Where(
+        op.Equal(span, 0.0),
+        1.0,
+        refined_quotient(op, span, op.const(255, FLOAT32)),
+    )
+    zero_point = op.Cast(op.Round(op.Clip(op.Div(op.Neg(low), scale), 0.0, 255.0)), to=UINT8)
+    return [op.QuantizeLinear(x, scale, zero_point), scale, zero_point]
+
+
 def total(context: Context, node: ir.Node) -> Value:
     return reduce(context.op.Add, operands(node))
 
@@ -150,6 +170,7 @@ DECOMPOSITIONS: dict[str, Rule] = by_operator(
         TopK""": integers.order_as_signed,
         "DequantizeLinear": quantization.dequantize,
         "Div": integers.divide_as_signed,
+        "DynamicQuantizeLinear": quantize_by_range,
         "Flatten Identity Squeeze Unsqueeze": movement.as_reshape,
         "GatherElements": movement.gather_elements_flat,
         "GlobalLpPool LpPool": l2_pool,
@@ -163,6 +184,7 @@ DECOMPOSITIONS: dict[str, Rule] = by_operator(
         "Pad": movement.pad_by_gathering,
         "Pow": integers.power_by_squaring,
         "PRelu": prelu,
+        "QLinearConv QLinearMatMul": quantization.quantize_around,
         "QuantizeLinear": quantization.quantize,
         "ReduceL1 ReduceSumSquare": reduce_as_sum,
         "Relu": relu,
@@ -172,6 +194,7 @@ DECOMPOSITIONS: dict[str, Rule] = by_operator(
         "Slice": movement.slice_by_gathering,
         "Softsign": softsign,
         "Sum": total,
+        "Tan": tangent,
         "Trilu": movement.triangle_by_mask,
     }
 )

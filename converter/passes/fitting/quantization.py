@@ -43,6 +43,17 @@ def dequantize(context: Context, node: ir.Node) -> Value | None:
     return _scaled(op, node, converted(op, operands(node)[0], FLOAT32))
 
 
+def quantize_around(context: Context, node: ir.Node) -> Value:
+    """QLinearConv or QLinearMatMul, as the float operator."""
+    op, given, is_conv = context.op, operands(node), node.op_type == "QLinearConv"
+    x = op.DequantizeLinear(*given[:3])
+    weights = op.DequantizeLinear(*given[3:6], axis=0 if is_conv else -1)
+    bias = optional_operand(node, 8)
+    bias = bias and op.Mul(op.Cast(bias, to=FLOAT32), op.Mul(given[1], given[4]))
+    y = op.Conv(x, weights, bias, **node.attributes) if is_conv else op.MatMul(x, weights)
+    return op.QuantizeLinear(y, *given[6:8])
+
+
 def _round_trip(context: Context, node: ir.Node) -> Value | None:
     quantizer = producer(node.inputs[0], "QuantizeLinear")
     levels = quantizer and _is_plain(node) and _levels(context.op, quantizer)

@@ -74,7 +74,8 @@ def unroll_hard_sigmoid(context: Context, node: ir.Node) -> list[Value] | None:
 
 def with_cudnn_options(context: Context, node: ir.Node) -> list[Value] | None:
     resets_first = node.op_type == "GRU" and not attribute(node, "linear_before_reset")
-    if resets_first or optional_operand(node, _PEEPHOLES):
+    has_extras = attribute(node, "clip") is not None or attribute(node, "input_forget")
+    if resets_first or has_extras or optional_operand(node, _PEEPHOLES):
         return unroll(context, node)
     return with_default_activations(context, node)
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import sys
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -91,8 +92,14 @@ class WebGpu(OrtProvider):
             raise self._missing("no GPU was found")
         self._device = devices[0]
 
+    def _attempts_for(self, files: Sequence[str]) -> Sequence[dict[str, str]]:
+        # The runtime's own format lacks the types of the provider's NHWC operators.
+        in_own_format = any(file.lower().endswith(".ort") for file in files)
+        return self.attempts[1:] if in_own_format else self.attempts
+
     def _providers(self, options: Any, settings: dict[str, str]) -> None:
-        options.add_provider_for_devices([self._device], settings)
+        # By default the GPU is closed with the last session, and opened anew for the next.
+        options.add_provider_for_devices([self._device], {"preserveDevice": "1"} | settings)
 
     def _describe(self) -> DeviceInfo:
         runtime = f"{RUNTIME}, WebGPU provider {self._device.ep_metadata.get('version')}"

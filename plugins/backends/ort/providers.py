@@ -89,6 +89,10 @@ class OrtProvider(OrtDevice):
         hardware = hardware_name(devices[index]) if index < len(devices) else f"GPU {index}"
         return DeviceInfo(self.name, RUNTIME, hardware, processor="gpu")
 
+    def _attempts_for(self, files: Sequence[str]) -> Sequence[dict[str, str]]:
+        """Those that suit a session which reads or writes these files."""
+        return self.attempts
+
     def _providers(self, options: Any, settings: dict[str, str]) -> list[Any] | None:
         return [(self.provider, settings)]
 
@@ -113,7 +117,8 @@ class OrtProvider(OrtDevice):
         return self._session(model, sized_options)
 
     def _session(self, model: bytes | Path, new_options: Callable[[], Any]) -> Session:
-        for attempt in self.attempts:
+        read = str(model) if isinstance(model, Path) else ""
+        for attempt in self._attempts_for([read, new_options().optimized_model_filepath]):
             settings = attempt | self._given
             options = new_options()
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")

@@ -39,7 +39,10 @@ _SESSION_ENTRIES = (
 )
 # Types that NumPy lacks, which the runtime takes and gives only as raw bytes.
 _RAW_TYPE = re.compile(r"tensor\((u?int[24]|bfloat16|float[48].*)\)")
-_REFUSAL = re.compile("NOT_IMPLEMENTED|is not a registered function/op|is under development")
+_REFUSAL = re.compile(
+    "NOT_IMPLEMENTED|is not a registered function/op|is under development"
+    r"|of operator \(Memcpy"  # a 4-bit tensor that would have to go to the CPU and back
+)
 _STATUS_PREFIX = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ")
 
 
@@ -48,6 +51,9 @@ def _refusals() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The runtime's exceptions share no narrower base.
+        if "requires f16 but the device does not support it" in str(error):
+            cause = "this WebGPU adapter has no float16: it lacks the feature shader-f16"
+            raise UnsupportedError(cause) from None
         if not _REFUSAL.search(str(error)):
             raise
         reason = _STATUS_PREFIX.sub("", str(error)).strip()
@@ -122,7 +128,7 @@ class OrtDevice(Device):
         return [output, data] if data.exists() else [output]
 
     def load_compiled(self, compiled: Path, model: bytes | Path) -> Session:
-        return self.load(compiled)
+        return self._session(compiled, self._options)
 
     def _options(self, optimize: bool = True) -> Any:
         options = session_options(self._threads, optimize)

@@ -18,7 +18,6 @@ from nnconv.plugins.backends.openvino.workarounds import (
     cpu_kernels,
     cpu_layouts,
     cpu_quantization,
-    importer,
     rounding,
 )
 from nnconv.plugins.backends.openvino.workarounds.cpu_integers import AS_INT32, BYTES, THROUGH_FLOAT
@@ -61,7 +60,7 @@ PROFILE = Profile(
         Workaround(
             "QLinearConv QLinearMatMul",
             BYTES,
-            importer.quantize_around,
+            backend.quantization.quantize_around,
             "merged with the quantization around it, it can give other levels",
         ),
         Workaround("IsNaN", _REAL, decompositions.is_nan, _OVERWRITES),

@@ -5,8 +5,7 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, attribute, dims, operands, producer
-from nnconv.plugins.backend import Faults, decompositions, movement
-from nnconv.plugins.backends.openvino.workarounds.windows import extents_of
+from nnconv.plugins.backend import Faults, decompositions, movement, windows
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
@@ -60,7 +59,7 @@ def pad_apart_if_wide(context: Context, node: ir.Node) -> list[Value] | None:
     oneDNN's jit_avx2 kernel is then wrong. OpenVINO was seen to pick it for one input and one
     output channel at a stride of 1, but its choice is not documented, so no Conv is let off.
     """
-    op, (x, *parameters), extents = context.op, operands(node), extents_of(node)
+    op, (x, *parameters), extents = context.op, operands(node), windows.extents_of(node)
     pads, earlier = attribute(node, "pads", ()), producer(x, "Pad")
     merged = [_of_width(pads), _of_width((earlier and api.ints(earlier, "pads", 1)) or ())]
     if not extents or max(map(sum, zip(*merged, strict=True))) < extents[-1]:

@@ -10,20 +10,9 @@ from nnconv.plugins.backends.openvino.workarounds.cpu_integers import BYTES
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
-
-@fault("DynamicQuantizeLinear", api.FLOATS, "ties round wrongly")
-def quantize_by_range(context: Context, node: ir.Node) -> list[Value]:
-    """DynamicQuantizeLinear. A tensor of zeros gets a scale of 1, as in ONNX Runtime."""
-    op, (x,) = context.op, operands(node)
-    low = op.Min(op.ReduceMin(x, keepdims=0), 0.0)
-    span = op.Sub(op.Max(op.ReduceMax(x, keepdims=0), 0.0), low)
-    scale = op.Where(
-        op.Equal(span, 0.0),
-        1.0,
-        decompositions.refined_quotient(op, span, op.const(255, api.FLOAT32)),
-    )
-    zero_point = op.Cast(op.Round(op.Clip(op.Div(op.Neg(low), scale), 0.0, 255.0)), to=api.UINT8)
-    return [op.QuantizeLinear(x, scale, zero_point), scale, zero_point]
+_BY_RANGE = fault("DynamicQuantizeLinear", api.FLOATS, "ties round wrongly")(
+    decompositions.quantize_by_range
+)
 
 
 @fault(

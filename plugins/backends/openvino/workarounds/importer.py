@@ -6,7 +6,7 @@ from onnx_ir import Value
 
 from nnconv.plugins import api, backend
 from nnconv.plugins.api import Context, again, attribute, dims, operands, rank
-from nnconv.plugins.backend import PROFILED, Faults, movement, opset_forms, recurrent
+from nnconv.plugins.backend import PROFILED, Faults, movement, opset_forms, quantization, recurrent
 from nnconv.plugins.backends.openvino.workarounds.windows import REALS
 
 _LARGEST_FLOAT8: dict[ir.DataType | None, float] = {
@@ -114,18 +114,7 @@ def _reduce_over_no_axes(context: Context, node: ir.Node) -> Value | None:
 )
 def _quantize_around_vectors(context: Context, node: ir.Node) -> Value | None:
     has_vector = 1 in (rank(node.inputs[i]) for i in (0, 3, 4))
-    return quantize_around(context, node) if has_vector else None
-
-
-def quantize_around(context: Context, node: ir.Node) -> Value:
-    """QLinearConv or QLinearMatMul, as the float operator."""
-    op, given, is_conv = context.op, operands(node), node.op_type == "QLinearConv"
-    x = op.DequantizeLinear(*given[:3])
-    weights = op.DequantizeLinear(*given[3:6], axis=0 if is_conv else -1)
-    bias = api.optional_operand(node, 8)
-    bias = bias and op.Mul(op.Cast(bias, to=api.FLOAT32), op.Mul(given[1], given[4]))
-    y = op.Conv(x, weights, bias, **node.attributes) if is_conv else op.MatMul(x, weights)
-    return op.QuantizeLinear(y, *given[6:8])
+    return quantization.quantize_around(context, node) if has_vector else None
 
 
 @fault("Cast CastLike", REALS, "float8 results do not saturate")

@@ -9,7 +9,7 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, attribute, operands, rank, traits
-from nnconv.plugins.backend import PROFILED, Faults, movement, ranks
+from nnconv.plugins.backend import PROFILED, Faults, movement, ranks, windows
 
 _CAST_DETOURS = {
     (api.INT32, api.UINT32): api.INT64,
@@ -141,9 +141,7 @@ def crop_after_transposed(context: Context, node: ir.Node) -> Value | None:
     is_dilated = max(attribute(node, "dilations", (1,))) > 1
     if not is_dilated and all(max(start, end) < taps <= size for start, end, taps, size in axes):
         return None
-    (whole,) = again(context.op, node, *node.inputs, pads=None)
-    ends = [-end or api.INT64.max for end in after]
-    return context.op.Slice(whole, [*before], ends, [*range(2, 2 + count)])
+    return windows.crop_after_transposed(context, node)
 
 
 @fault(

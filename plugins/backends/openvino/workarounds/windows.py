@@ -8,7 +8,7 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, attribute, dims, operands
-from nnconv.plugins.backend import Faults, resampling
+from nnconv.plugins.backend import Faults, resampling, windows
 
 REALS = (*api.FLOATS, ir.DataType.DOUBLE)
 _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
@@ -16,35 +16,9 @@ _NEAR_A_BOUNDARY = 1e-3
 
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
-
-def extents_of(node: ir.Node) -> list[int]:
-    """How far the window reaches along each axis. Empty if that is not known."""
-    window = attribute(node, "kernel_shape") or (api.static_shape(node.inputs[1]) or ())[2:]
-    gaps = attribute(node, "dilations") or [1] * len(window)
-    return [(taps - 1) * gap + 1 for taps, gap in zip(window, gaps, strict=False)]
-
-
-@fault("ConvTranspose", REALS, "output_shape and auto_pad give other padding")
-def transposed_with_plain_pads(context: Context, node: ir.Node) -> list[Value] | None:
-    """A ConvTranspose whose `output_shape` or `auto_pad` is turned into `pads`."""
-    extents, sizes = extents_of(node), (dims(node.inputs[0]) or ())[2:]
-    wanted, automatic = attribute(node, "output_shape"), attribute(node, "auto_pad", "NOTSET")
-    if not (wanted or automatic.startswith("SAME")):
-        return None
-    fixed = [size for size in sizes if isinstance(size, int)]
-    if not extents or (wanted and len(fixed) != len(extents)):
-        cause = "pads a ConvTranspose wrongly unless its sizes are fixed"
-        raise api.UnsupportedError(f"{cause}: pin the inputs with --shape")
-    strides = np.array(attribute(node, "strides", 1))
-    extra = np.array(attribute(node, "output_padding") or [0] * len(extents))
-    excess = extra + extents - strides
-    if wanted:
-        excess += strides * fixed - wanted[-len(extents) :]
-        extra += np.maximum(-excess, 0)
-    excess = np.maximum(excess, 0)
-    before = excess // 2 if automatic == "SAME_UPPER" else excess - excess // 2
-    plain = {"pads": [*before, *(excess - before)], "output_padding": extra}
-    return again(context.op, node, *node.inputs, auto_pad=None, output_shape=None, **plain)
+_PLAIN_PADS = fault("ConvTranspose", REALS, "output_shape and auto_pad give other padding")(
+    windows.transposed_with_plain_pads
+)
 
 
 @fault(
@@ -71,7 +45,7 @@ def pool_rounding_down(context: Context, node: ir.Node) -> list[Value] | None:
     """`ceil_mode` as more padding, but too little for a window to start in it."""
     if not attribute(node, "ceil_mode"):
         return None
-    extents = extents_of(node)
+    extents = windows.extents_of(node)
     count = len(extents)
     pads, strides = (
         attribute(node, "pads", [0] * 2 * count),
