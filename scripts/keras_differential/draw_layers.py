@@ -152,7 +152,9 @@ class Layers:
         kind = self.pick("Conv{}D", "Conv{}D", "Conv{}DTranspose", "DepthwiseConv{}D")
         kind = "SeparableConv{}D" if self.chance(0.15) else kind
         options = {"kernel_size": self.sizes(rank, 1, 3), "padding": self.pick("same", "valid")}
-        options |= self.pick({}, {"strides": self.size(1, 3)}, {"dilation_rate": self.size(1, 2)})
+        # With a longer 3-D stride, TensorFlow's CPU kernel strays from its own SAME padding.
+        strides = self.size(1, 2 if rank == 3 else 3)
+        options |= self.pick({}, {"strides": strides}, {"dilation_rate": self.size(1, 2)})
         if kind.startswith(("Depthwise", "Separable")):
             options["depth_multiplier"] = self.size(1, 2)
         if not kind.startswith("Depthwise"):

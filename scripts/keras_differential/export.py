@@ -11,11 +11,13 @@ import argparse
 import json
 import logging
 import random
+import select
 import shutil
 import subprocess
 import sys
 import warnings
 from contextlib import redirect_stdout
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
@@ -24,6 +26,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import tensorflow as tf
 from draw_models import Models
+
+TFJS_SECONDS = 20
 
 
 def exporter():
@@ -60,10 +64,20 @@ def export(keras, save, seed, folder):
             logging.debug("seed %d draws again: %s", seed, error)
 
 
-def ask_tfjs(node, folder, model, inputs, outputs):
+@cache
+def tfjs():
+    script, pipe = Path(__file__).with_name("run_tfjs.js"), subprocess.PIPE
+    return subprocess.Popen(["node", script], stdin=pipe, stdout=pipe, text=True)
+
+
+def ask_tfjs(folder, model, inputs, outputs):
     """tfjs's outputs, or why they do not count."""
-    data = [(x.tolist(), x.dtype.name) for x in inputs.values()]
+    node, data = tfjs(), [(x.tolist(), x.dtype.name) for x in inputs.values()]
     print(json.dumps({"folder": str(folder), "inputs": data}), file=node.stdin, flush=True)
+    if not select.select([node.stdout], [], [], TFJS_SECONDS)[0]:
+        node.kill()
+        tfjs.cache_clear()
+        return "it never finishes"
     answer = json.loads(node.stdout.readline())
     if "error" in answer:
         return answer["error"]
@@ -103,22 +117,20 @@ def main():
     tf.config.threading.set_inter_op_parallelism_threads(1)
     tf.config.run_functions_eagerly(True)
     keras, save = import_module("keras" if arguments.keras == 3 else "tf_keras"), exporter()
-    script, pipe = Path(__file__).with_name("run_tfjs.js"), subprocess.PIPE
-    with subprocess.Popen(["node", script], stdin=pipe, stdout=pipe, text=True) as node:
-        for seed in range(arguments.seed, arguments.seed + arguments.models):
-            folder = arguments.folder / f"keras{arguments.keras}-{seed}"
-            if (folder / "expected.npz").exists():
-                continue
-            shutil.rmtree(folder, ignore_errors=True)
-            with redirect_stdout(None):
-                model, inputs, outputs = export(keras, save, seed, folder)
-            answer = ask_tfjs(node, folder, model, inputs, outputs)
-            is_keras = isinstance(answer, str)
-            oracle = f"Keras, as tfjs fails: {answer.splitlines()[0]}" if is_keras else "tfjs"
-            (folder / "oracle.txt").write_text(f"{oracle}\n", encoding="utf-8")
-            expected = dict(zip(output_names(folder), outputs if is_keras else answer, strict=True))
-            np.savez(folder / "inputs.npz", **inputs)
-            np.savez(folder / "expected.npz", **expected)
+    for seed in range(arguments.seed, arguments.seed + arguments.models):
+        folder = arguments.folder / f"keras{arguments.keras}-{seed}"
+        if (folder / "expected.npz").exists():
+            continue
+        shutil.rmtree(folder, ignore_errors=True)
+        with redirect_stdout(None):
+            model, inputs, outputs = export(keras, save, seed, folder)
+        answer = ask_tfjs(folder, model, inputs, outputs)
+        is_keras = isinstance(answer, str)
+        oracle = f"Keras, as tfjs fails: {answer.splitlines()[0]}" if is_keras else "tfjs"
+        (folder / "oracle.txt").write_text(f"{oracle}\n", encoding="utf-8")
+        expected = dict(zip(output_names(folder), outputs if is_keras else answer, strict=True))
+        np.savez(folder / "inputs.npz", **inputs)
+        np.savez(folder / "expected.npz", **expected)
 
 
 if __name__ == "__main__":

@@ -77,6 +77,8 @@ def _loads(value: Any, is_custom: Callable[[str], bool]) -> bool:
     if not isinstance(value, dict) or "class_name" not in value:
         return True
     kind, config = str(value["class_name"]), value.get("config")
+    if any(map(_has_nested_inputs, value.get("inbound_nodes") or ())):
+        return False
     if kind not in _TFJS_LAYERS:
         return is_custom(kind)
     if not isinstance(config, dict):
@@ -91,6 +93,13 @@ def _loads(value: Any, is_custom: Callable[[str], bool]) -> bool:
         elif key != "dtype" and not _loads(setting, is_custom):
             return False
     return not _has_setting_beyond_tfjs(kind, config)
+
+
+def _has_nested_inputs(node: Any) -> bool:
+    """tfjs refuses a dictionary of inputs, and never finishes loading a list of lists."""
+    return isinstance(node, dict) or any(
+        isinstance(x, list) and x and isinstance(x[0], list) for x in node
+    )
 
 
 def _has_setting_beyond_tfjs(kind: str, config: Mapping[str, Any]) -> bool:

@@ -37,10 +37,12 @@ def passed_on(b: Builder, layer: Layer, inputs: Sequence[Operand]) -> Operand | 
         return _concatenated(b, layer, inputs, masks)
     if kind in _MERGES and any(masks):
         return _merged(b, layer, masks)
+    # Keras 3 adds a batch to a single image, and the mask does not survive that.
+    is_augmentation = kind.startswith("Random") and not (layer.is_keras3 and inputs[0].rank == 3)
     passes = (
         kind in _PASS_IN_ALL
         or (kind in (*_RECURRENT, "TimeDistributed") and layer.keras < (3, 16))
-        or (not layer.is_tfjs and (kind in _PASS_IN_KERAS or kind.startswith("Random")))
+        or (not layer.is_tfjs and (kind in _PASS_IN_KERAS or is_augmentation))
         or (layer.is_keras3 and kind in _PASS_IN_KERAS_3)
     )
     return layer.mask if passes else None

@@ -172,15 +172,19 @@ def _implied_input(model: Mapping[str, Any], kind: str, first: Mapping[str, Any]
 
 
 def _functional(config: Mapping[str, Any]) -> _Layout:
-    entries = []
+    entries, counted_from_1 = [], set()
     for entry in config["layers"]:
         kind, settings = config_of(entry)
         settings["name"] = entry.get("name") or settings["name"]
         nodes = entry.get("inbound_nodes") or entry.get("inboundNodes") or [[]]
         entries.append(_Entry(kind, settings, dict(enumerate(map(_site, nodes)))))
+        if kind in MODELS and kind not in _CHAINS and isinstance(nodes[0], dict):
+            counted_from_1.add(settings["name"])
     starts, ends = (
         list(leaves(_decoded(config[key]))) for key in ("input_layers", "output_layers")
     )
+    # Keras 3 counts the calls of a nested Functional model from 1, but only among the outputs.
+    ends = [x._replace(call=max(x.call - 1, 0)) if x.layer in counted_from_1 else x for x in ends]
     used = {link[:2] for link in ends}
     used.update(link for entry in entries for site in entry.sites.values() for link in site.needs())
     for at, entry in enumerate(entries):
