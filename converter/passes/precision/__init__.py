@@ -1,0 +1,1 @@
+"""Makes models right in float16: repairs, scaling by measured ranges, narrowing and simulation."""

@@ -1,0 +1,115 @@
+"""Measures a model's values on data, by giving a copy of it outputs that sum them up."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import Value
+
+from nnconv.converter.datatypes import FLOAT32, Array
+from nnconv.converter.emitter import Emitter
+from nnconv.converter.passes.fitting.nodes import again
+from nnconv.converter.passes.matching import operand, producer
+from nnconv.converter.passes.opset import emitter_for
+from nnconv.converter.passes.precision.limits import SURELY_A_MASK
+from nnconv.converter.passes.precision.nodes import (
+    RESHAPES,
+    Reduction,
+    has_body,
+    known_in_advance,
+    remove_unused,
+)
+from nnconv.converter.passes.precision.rounding import data_positions, rounder
+
+Evaluate: TypeAlias = Callable[[ir.Model], Iterable[Mapping[str, Array]]]
+"""Runs a model, as it is written, and gives its outputs for each sample."""
+Peaks: TypeAlias = dict[Value, float]
+
+
+def measure_peaks(model: ir.Model, evaluate: Evaluate) -> Peaks:
+    """The largest magnitude of each float32 value of the main graph. Masks do not count."""
+    values = _float32_values(model.graph)
+    probed = [x for x in values if not producer(x, *RESHAPES)]
+    op, named = _copy(model)
+    ends = [_whole(op, kind, named[x.name]) for x in probed for kind in ("ReduceMax", "ReduceMin")]
+    largest = np.zeros(len(ends))
+    for found in _readings(op, ends, evaluate):
+        counts = np.isfinite(found) & (found > SURELY_A_MASK)
+        largest = np.maximum(largest, np.where(counts, np.abs(found), 0))
+    peaks = dict(zip(probed, map(float, largest.reshape(-1, 2).max(1)), strict=True))
+    for x in values:
+        if (node := producer(x, *RESHAPES)) and node.inputs[0] in peaks:
+            peaks[x] = peaks[operand(node, 0)]
+    return peaks
+
+
+class Loss(NamedTuple):
+    """What float16 does to one node when it is given the true operands."""
+
+    node: ir.Node
+    snr: float
+    """In dB. Minus infinity if a number overflows."""
+    operand_peak: float
+    result_peak: float
+
+
+def measure_losses(model: ir.Model, evaluate: Evaluate) -> list[Loss]:
+    """For each node of a float32 model's main graph that computes in floats, in their order."""
+    op, named = _copy(model)
+    known, rounded = known_in_advance(model.graph), rounder(op)
+    nodes, readings = [], []
+    for node in model.graph:
+        result = node.outputs[0]
+        if node.domain or has_body(node) or result in known or result.dtype != FLOAT32:
+            continue
+        true, positions = named[result.name], data_positions(node)
+        operands = [x and named[x.name] for x in node.inputs]
+        given = [rounded(x) if x and i in positions else x for i, x in enumerate(operands)]
+        error = op.Sub(rounded(again(op, node, *given)[0]), true)
+        # Infinity less infinity is no error.
+        error = op.Where(op.Less(op.Abs(true), math.inf), error, 0.0)
+        sizes = [_whole(op, "ReduceMax", op.Abs(operands[i])) for i in positions]
+        readings += [
+            _whole(op, "ReduceL2", true),
+            _whole(op, "ReduceL2", error),
+            op.Max(*sizes, 0.0) if sizes else op.const(0, FLOAT32),
+            _whole(op, "ReduceMax", op.Abs(true)),
+        ]
+        nodes.append(node)
+    rows = np.reshape([*_readings(op, readings, evaluate)], (-1, len(nodes) or 1, 4))
+    with np.errstate(all="ignore"):
+        signal, noise = (rows[..., :2] ** 2).sum(0).T
+        snr = np.where(noise == 0, np.inf, 10 * np.log10(signal / noise))
+    snr = np.where(np.isfinite(noise), snr, -np.inf)
+    peaks = np.nan_to_num(rows[..., 2:], nan=0, posinf=0).max(0, initial=0)
+    return [Loss(node, float(snr[i]), *map(float, peaks[i])) for i, node in enumerate(nodes)]
+
+
+def _float32_values(graph: ir.Graph) -> list[Value]:
+    values = [*graph.inputs, *(x for node in graph for x in node.outputs if x.name)]
+    return [x for x in values if isinstance(x.type, ir.TensorType) and x.dtype == FLOAT32]
+
+
+def _copy(model: ir.Model) -> tuple[Emitter, Mapping[str | None, Value]]:
+    op = emitter_for(model.clone())
+    graph = op.graph
+    values = [*graph.inputs, *graph.initializers.values(), *(x for y in graph for x in y.outputs)]
+    return op, {x.name: x for x in values}
+
+
+def _whole(op: Emitter, op_type: str, x: Value) -> Value:
+    return Reduction(x, (), False).of(op, op_type, x)
+
+
+def _readings(op: Emitter, numbers: list[Value], evaluate: Evaluate) -> Iterator[Array]:
+    """These scalars for each sample."""
+    if not numbers:
+        return
+    result = op.concat([op.Reshape(x, [1]) for x in numbers], 0)
+    result.shape = ir.Shape([len(numbers)])
+    op.graph.outputs[:] = [result]
+    remove_unused(op.model)
+    for outputs in evaluate(op.model):
+        yield outputs[result.name or ""].astype(np.float64)
