@@ -192,7 +192,10 @@ class _Masks:
         ranking = _Ranking(units)
         step = float(int(LARGEST / ranking.peak / 32) * 32)
         others = [unit for x in compared if x not in filled for unit in fills.units(x)]
-        needs_rest = (node.op_type in _ORDERING or filled[1:]) and min(units) < _SWALLOWS_SCORES
+        # Between equal fills that do not swallow the data, the data decides.
+        ties = [unit for unit in units if all(unit in fills.units(x) for x in compared)]
+        is_order = node.op_type in _ORDERING or node.op_type in COMPARISONS
+        needs_rest = is_order and min(ties, default=math.inf) < _SWALLOWS_SCORES
         if needs_rest or min(units) == math.inf or max(others, default=0) >= step:
             return False
         for x in filled:

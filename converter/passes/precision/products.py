@@ -8,11 +8,13 @@ x / 1e6                         =>    x * 1e-3 * 1e-3
 """
 
 import math
+from itertools import islice
 
 import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
+from nnconv.converter.datatypes import Array
 from nnconv.converter.emitter import Emitter
 from nnconv.converter.passes.fitting.nodes import again
 from nnconv.converter.passes.framework import replace
@@ -41,10 +43,9 @@ def repair_powers(op: Emitter) -> int:
     bounds, changes = Bounds(), 0
     for node in float32_nodes(op, *_SATURATES):
         argument = operand(node, 0)
-        x = _variable(argument)
-        terms = None if x is None else polynomial(argument, x, _LONGEST_POLYNOMIAL)
-        if x is None or terms is None or len(terms := np.trim_zeros(terms, "b")) <= 2:
+        if (found := _as_polynomial(argument)) is None:
             continue
+        x, terms = found
         degree, limit = len(terms) - 1, _SATURATES[node.op_type]
         shifted = (terms + np.eye(1, degree + 1)[0] * end for end in (-limit, limit))
         reach = max(np.abs(np.roots(each[::-1])).max() for each in shifted)
@@ -56,14 +57,15 @@ def repair_powers(op: Emitter) -> int:
     return changes
 
 
-def _variable(value: Value) -> Value | None:
-    """What a polynomial raises to a power, if `value` is one."""
-    pending = [value]
-    for x in pending:
-        if len(pending) < 2 * _LONGEST_POLYNOMIAL and (node := producer(x, *_POLYNOMIAL)):
-            if node.op_type == "Pow" or (node.op_type == "Mul" and len({*node.inputs}) == 1):
-                return node.inputs[0]
-            pending += [y for y in node.inputs if y]
+def _as_polynomial(value: Value) -> tuple[Value, Array] | None:
+    """The nearest value that `value` is a polynomial of, with a square at least, and its terms."""
+    candidates = [value]
+    for x in islice(candidates, 2 * _LONGEST_POLYNOMIAL):
+        terms = None if is_constant(x) else polynomial(value, x, _LONGEST_POLYNOMIAL)
+        if terms is not None and terms[2:].any():
+            return x, np.trim_zeros(terms, "b")
+        if node := producer(x, *_POLYNOMIAL):
+            candidates += [y for y in node.inputs if y and y not in candidates]
     return None
 
 
@@ -100,7 +102,7 @@ def _rescaled(op: Emitter, last: ir.Node, bounds: Bounds) -> Value | None:
         rests.append(abs(factor))
         x, factor = step.x, factor * step.scale
     size = abs(factor)
-    if is_constant(x) or not SMALLEST_NORMAL**2 <= size <= LARGEST:
+    if is_constant(x) or size > LARGEST or size * min(bounds(x).peak, LARGEST) < SMALLEST_NORMAL:
         return None
     if size <= _SHRINKS and sole_user(x) and (early := _scaled_early(op, x, factor, bounds)):
         return early
