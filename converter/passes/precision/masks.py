@@ -269,7 +269,8 @@ def _keep_zeros(op: Emitter, node: ir.Node) -> bool:
         if not is_constant(fill) or is_constant(mask) or node.outputs[0].is_graph_output():
             continue
         low, high = extremes(fill)
-        is_fill = low == high and math.isfinite(low) and not -LARGEST <= low < -SURELY_A_MASK
+        is_likely = low < -LARGEST and mask.producer() is not None
+        is_fill = low == high and math.isfinite(low) and (is_likely or abs(low) >= -SURELY_A_MASK)
         if is_fill and is_mask(mask):
             replace(op, node, [op.Mul(mask, op.Where(is_zero(op, mask), 0.0, fill))])
             return True

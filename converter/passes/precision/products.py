@@ -136,7 +136,8 @@ def _scaled_early(op: Emitter, x: Value, factor: float, bounds: Bounds) -> Value
         if (power := scalar(b, a) or 0) <= 1:
             return None
         return times(op, op.Pow(op.Mul(a, size ** (1 / power)), b), factor / size)
-    if is_constant(a) or is_constant(b):
+    # Weights would lose their small elements, and a quantized product would fall apart.
+    if any(is_constant(y) or producer(y, "DequantizeLinear") for y in (a, b)):
         return None
     if size >= 2**-6:
         return again(op, node, op.Mul(a, factor), b)[0]
