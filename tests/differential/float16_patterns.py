@@ -5,8 +5,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.emitter import Emitter
-from nnconv.converter.lowering import empty_model
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.lowering import empty_model
 from nnconv.converter.passes.precision.nodes import Reduction
 
 FLOAT, BOOL = ir.DataType.FLOAT, ir.DataType.BOOL

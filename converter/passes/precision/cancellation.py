@@ -7,7 +7,7 @@ x * f + (beta - mean(x) * f)       =>    (x - mean(x)) * f + beta
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.framework import replace
 from nnconv.converter.passes.matching import either_way, is_constant, operand, producer
 from nnconv.converter.passes.patterns.scalars import linear_step

@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.fitting.nodes import again
 from nnconv.converter.passes.framework import attribute, replace

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from onnx_ir import Value
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.framework import replace
 from nnconv.converter.passes.matching import operand, producer
 from nnconv.converter.passes.patterns.scalars import scalar

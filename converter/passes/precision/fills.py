@@ -13,8 +13,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.constants import derive
 from nnconv.converter.passes.fitting.nodes import again
 from nnconv.converter.passes.framework import attribute, constant_of

@@ -8,8 +8,8 @@ from collections.abc import Collection
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.datatypes import FLOAT16, FLOAT32, Array
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, Array
 from nnconv.converter.passes.matching import SMALL
 from nnconv.converter.passes.precision.limits import LARGEST
 from nnconv.converter.passes.precision.nodes import (

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32
-from nnconv.converter.emitter import Emitter
-from nnconv.converter.inference import schema_of
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.inference import schema_of
+from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.framework import attribute, remove_if_unused, remove_unused_constants
 from nnconv.converter.passes.matching import (
     dims,

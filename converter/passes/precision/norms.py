@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.fitting.nodes import again
 from nnconv.converter.passes.framework import replace
 from nnconv.converter.passes.matching import either_way, is_constant, producer, sole_user

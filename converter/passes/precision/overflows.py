@@ -7,8 +7,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import FLOAT32
 from nnconv.converter.errors import quoted
+from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.framework import constant_of
 from nnconv.converter.passes.matching import is_constant, producer
 from nnconv.converter.passes.precision.bounds import Bounds, extremes

@@ -14,8 +14,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.fitting.nodes import again
 from nnconv.converter.passes.framework import replace
 from nnconv.converter.passes.matching import is_constant, operand, producer, set_operand, sole_user

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from nnconv.converter.emitter import Emitter
+from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.precision.cancellation import centre_first
 from nnconv.converter.passes.precision.epsilons import repair_batch_norms, repair_epsilons

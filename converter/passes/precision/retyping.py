@@ -9,9 +9,9 @@ import onnx
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.datatypes import Array
-from nnconv.converter.emitter import Emitter
-from nnconv.converter.inference import schema_of
+from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.inference import schema_of
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.constants import derive
 from nnconv.converter.passes.framework import attribute
 from nnconv.converter.passes.matching import is_constant
