@@ -26,6 +26,8 @@ if ! cmp -s "$root/pyproject.toml" "$home/installed.toml"; then
         # Later versions of Typer load pydantic, which needs a DLL that Wine 8 lacks.
         uv pip install --quiet --target "$home/python/Lib/site-packages" --python-platform windows \
             --python-version "$python_version" --requirements "$root/pyproject.toml" "typer<0.21"
+        # Without this module, Python does not ask WMI about the machine, which crashes Wine 8.
+        rm -f "$home/python/DLLs/_wmi.pyd"
         wine winecfg -v win10
     } >&2
     cp "$root/pyproject.toml" "$home/installed.toml"
