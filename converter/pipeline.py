@@ -18,6 +18,7 @@ from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, STAGES, Co
 from nnconv.converter.passes.opset import downgrade, nearest_to, working_opset
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
 from nnconv.converter.passes.policy import FAST_MATH, STRICT, Policy
+from nnconv.converter.passes.schedule import REPAIR
 from nnconv.converter.settings import DEFAULT_OPSET, Settings
 from nnconv.converter.source import Model
 from nnconv.converter.target import Target
@@ -35,10 +36,11 @@ class Conversion:
 
 
 def passes_for(target: Target, settings: Settings) -> list[Pass]:
-    """The pipeline: the optimisations stage by stage, the target's fitting, then the opset."""
+    """The pipeline: the optimisations by stage, the repairs, the target's fitting, the opset."""
     chosen = [*target.optimizations, *target.fast_forms] if settings.optimize else []
     chosen.sort(key=lambda step: STAGES.index(step.stage))
-    return [*chosen, *target.fitting, *downgrade(settings.opset)]
+    repairs = [REPAIR] if target.precision == "float16" else []
+    return [*chosen, *repairs, *target.fitting, *downgrade(settings.opset)]
 
 
 def context_for(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.passes.schedule import PASSES
@@ -25,3 +26,5 @@ class Target:
     """The passes for every device. `Plugins.target` gives those of all loaded plugins."""
     fast_forms: Sequence[Pass] = ()
     """Optimisations for this device alone. Each runs last in its stage."""
+    precision: Literal["float32", "float16"] = "float32"
+    """What it computes float32 operators in. For float16, a model is repaired before fitting."""

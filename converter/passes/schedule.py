@@ -48,3 +48,6 @@ PASSES = (
     _pass("forms", "simplify upsampling", "convolutions.upsampling:simplify_upsampling", 1),
     _pass("finish", *_DEAD_CODE, 1),
 )
+
+REPAIR = _pass("finish", "repair for float16", "precision.repairs:repair", 1)
+"""Follows them for a device that computes in float16, even without optimisation."""

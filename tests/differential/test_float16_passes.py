@@ -10,7 +10,7 @@ import pytest
 
 from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.passes.framework import Pass
-from nnconv.converter.passes.opset import emitter_for
+from nnconv.converter.passes.opset_upgrade import emitter_for
 from nnconv.converter.passes.precision.narrowing import narrow
 from nnconv.converter.passes.precision.probes import measure_losses, measure_peaks
 from nnconv.converter.passes.precision.repairs import repair

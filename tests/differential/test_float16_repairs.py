@@ -6,18 +6,18 @@ import random
 import pytest
 
 from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.opset import emitter_for
+from nnconv.converter.passes.opset_upgrade import emitter_for
 from nnconv.converter.passes.precision.overflows import certain_overflows
 from nnconv.converter.passes.precision.repairs import REPAIRS, repair
 from tests.differential.float16_patterns import PATTERNS, Sketch
-from tests.optimization.harness import PLAIN, optimize
+from tests.optimization.harness import optimize
 from tests.precision.running import run, run_rounded, worst_row_snr
 
 SEEDS = int(os.environ.get("FLOAT16_SEEDS", 20))
 
 
 def repaired(model):
-    context = Context(emitter_for(model), PLAIN, False)
+    context = Context(emitter_for(model))
     repair(context)
     return " ".join(context.notes)
 

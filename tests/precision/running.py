@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnconv.converter.passes.opset import emitter_for
+from nnconv.converter.passes.opset_upgrade import emitter_for
 from nnconv.converter.passes.precision.rounding import round_float16, round_float32
 from tests.optimization.harness import session
 

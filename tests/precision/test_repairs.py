@@ -6,7 +6,7 @@ import pytest
 from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.precision.overflows import certain_overflows
 from nnconv.converter.passes.precision.repairs import repair
-from tests.optimization.harness import PLAIN, build, weights
+from tests.optimization.harness import build, weights
 from tests.precision.running import run, run_rounded, worst_row_snr
 from tests.precision.test_rounding import in_a_branch
 
@@ -42,7 +42,7 @@ def rms_norm(op, x):
 def test_what_float16_holds_is_not_changed(function):
     op = build(function, [8, 8])
     before = str(op.graph)
-    assert not repair(Context(op, PLAIN, False))
+    assert not repair(Context(op))
     assert str(op.graph) == before
     assert not [*certain_overflows(op.graph)]
 
@@ -53,7 +53,7 @@ def test_a_branch_is_repaired_too():
 
     op, inputs = build(in_a_branch(masked_norm), [8, 8]), {"x0": 1e4 * weights(8, 8)}
     expected = run(op.model, inputs)
-    assert repair(Context(op, PLAIN, False)) == 4
+    assert repair(Context(op)) == 4
     assert worst_row_snr(run_rounded(op.model, inputs), expected) > 50
 
 
@@ -68,7 +68,7 @@ def test_a_branch_is_repaired_too():
 )
 def test_a_certain_overflow_is_found_where_it_starts(function, op_type, cause):
     op = build(function, [8, 8])
-    repair(Context(op, PLAIN, False))
+    repair(Context(op))
     ((node, found),) = certain_overflows(op.graph)
     assert node.op_type == op_type
     assert cause in found

@@ -7,7 +7,7 @@ from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.precision.probes import measure_peaks
 from nnconv.converter.passes.precision.repairs import repair
 from nnconv.converter.passes.precision.scaling import Scaling
-from tests.optimization.harness import PLAIN, build, weights
+from tests.optimization.harness import build, weights
 from tests.precision.running import evaluator, run, run_rounded, worst_row_snr
 
 ONES = np.ones(96, np.float32)
@@ -47,7 +47,7 @@ def faint_and_back(op, x):
 
 def scaled(function):
     op = build(function, [4, 96])
-    repair(Context(op, PLAIN, False))
+    repair(Context(op))
     before = op.model.clone()
     scaling = Scaling(op, measure_peaks(op.model, evaluator(SAMPLE)))
     return before, op.model, scaling.run(), scaling.overflows

@@ -8,9 +8,14 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.passes.framework import attribute
-from nnconv.converter.passes.matching import is_constant, operand, optional_operand, producer
-from nnconv.converter.passes.precision.nodes import MOVES, reduction, squared
+from nnconv.converter.passes.matching import (
+    attribute,
+    is_constant,
+    operand,
+    optional_operand,
+    producer,
+)
+from nnconv.converter.passes.precision.nodes import PICKING, reduction, squared
 
 _DEEPEST = 16
 _EXTREMES = "nnconv.extremes"
@@ -138,7 +143,7 @@ _OF_ALL: dict[str, Callable[..., Interval]] = {
     "Where": lambda condition, a, b: _hull(a, b),
 }
 _OF_FIRST: dict[str, Callable[[Interval], Interval]] = {
-    **dict.fromkeys([*MOVES, "Cast", "MaxPool", "ReduceMax", "ReduceMean", "ReduceMin"], _hull),
+    **dict.fromkeys([*PICKING, "Cast", "MaxPool", "ReduceMax", "ReduceMean", "ReduceMin"], _hull),
     "Abs": lambda a: Interval(a.least, a.peak),
     "Exp": lambda a: Interval(*map(_exp, a)),
     "Neg": _negative,

@@ -14,13 +14,11 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.constants import can_derive, derive
-from nnconv.converter.passes.fitting.nodes import again
-from nnconv.converter.passes.framework import attribute, replace
-from nnconv.converter.passes.matching import operand, producer
-from nnconv.converter.passes.patterns.scalars import scalar
+from nnconv.converter.passes.framework import again, replace
+from nnconv.converter.passes.matching import attribute, operand, producer, scalar
 from nnconv.converter.passes.precision.bounds import extremes
 from nnconv.converter.passes.precision.limits import LARGEST, SMALLEST_NORMAL, VANISHES
-from nnconv.converter.passes.precision.nodes import RESHAPES, epsilon, float32_nodes, is_zero
+from nnconv.converter.passes.precision.nodes import REARRANGING, epsilon, float32_nodes, is_zero
 
 
 def repair_epsilons(op: Emitter) -> int:
@@ -44,7 +42,7 @@ def repair_epsilons(op: Emitter) -> int:
 def _vanished_floor(x: Value) -> float | None:
     """The least that `x` is in float32, if it owes that to an epsilon that is 0 in float16."""
     power = 1.0
-    while node := producer(x, *RESHAPES, "Sqrt"):
+    while node := producer(x, *REARRANGING, "Sqrt"):
         x, power = operand(node, 0), power / 2 if node.op_type == "Sqrt" else power
     floor = epsilon(x)
     return floor.size**power if floor and 0 < floor.size <= VANISHES else None

@@ -14,8 +14,7 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.framework import replace
-from nnconv.converter.passes.matching import operand, producer
-from nnconv.converter.passes.patterns.scalars import scalar
+from nnconv.converter.passes.matching import operand, producer, scalar
 from nnconv.converter.passes.precision.bounds import Bounds
 from nnconv.converter.passes.precision.limits import LARGEST
 from nnconv.converter.passes.precision.nodes import Reduction, float32_nodes, reduction

@@ -7,7 +7,6 @@ applies, -2 where two do. The rest and the counts all fit float16.
 """
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 import onnx_ir as ir
@@ -16,9 +15,10 @@ from onnx_ir import Value
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.constants import derive
-from nnconv.converter.passes.fitting.nodes import again
-from nnconv.converter.passes.framework import attribute, constant_of
+from nnconv.converter.passes.framework import again
 from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
     either_way,
     is_constant,
     operand,
@@ -29,11 +29,11 @@ from nnconv.converter.passes.matching import (
 )
 from nnconv.converter.passes.patterns.scalars import linear_step
 from nnconv.converter.passes.precision.bounds import extremes, subtracts_maximum
-from nnconv.converter.passes.precision.nodes import MOVES, maker, move_to
+from nnconv.converter.passes.precision.nodes import PICKING, maker, move_to
 
-Units: TypeAlias = dict[float, int]
+type Units = dict[float, int]
 """The units that a value may hold, each with the most times that it may."""
-Parts: TypeAlias = dict[float, Value]
+type Parts = dict[float, Value]
 """Each unit's count, and the rest. Together they broadcast to the value's shape."""
 REST = 1.0
 
@@ -43,7 +43,7 @@ _MOST_UNITS = 3
 _DEEPEST_MASK = 12
 # The operands whose elements these operators place in their result.
 _PLACED = {
-    **dict.fromkeys([*MOVES - {"Split"}, "Cast", "CastLike", "Trilu"], slice(1)),
+    **dict.fromkeys([*PICKING - {"Split"}, "Cast", "CastLike", "Trilu"], slice(1)),
     **dict.fromkeys(["Pad", "ScatterElements", "ScatterND"], slice(0, 3, 2)),
     "Concat": slice(None),
     "Where": slice(1, 3),

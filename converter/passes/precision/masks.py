@@ -17,18 +17,21 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import COMPARISONS
 from nnconv.converter.graph.datatypes import FLOAT32
-from nnconv.converter.passes.fitting.nodes import again
-from nnconv.converter.passes.framework import attribute, constant_of, replace, use_count
+from nnconv.converter.passes.framework import again, replace, set_operand
 from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
     either_way,
     is_constant,
     optional_operand,
     rank,
-    set_operand,
     small_constant,
     sole_user,
+    use_count,
 )
+from nnconv.converter.passes.patterns.scalars import scaled
 from nnconv.converter.passes.precision.bounds import extremes
 from nnconv.converter.passes.precision.fills import (
     REST,
@@ -40,14 +43,12 @@ from nnconv.converter.passes.precision.fills import (
 )
 from nnconv.converter.passes.precision.limits import LARGEST, SURELY_A_MASK
 from nnconv.converter.passes.precision.nodes import (
-    COMPARISONS,
     Reduction,
     float32_nodes,
     is_zero,
     maker,
     move_to,
     reduction,
-    times,
 )
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -83,7 +84,7 @@ class _Ranking:
     def ranks(self, op: Emitter, parts: Parts) -> Value:
         """One number for each element's fills together: 0 if it has none."""
         (below, total), *others = (
-            (unit, times(op, parts[unit], weight))
+            (unit, scaled(op, parts[unit], weight))
             for unit, weight in self.weights.items()
             if unit in parts
         )

@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import SHAPE_READERS
 from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, Array
 from nnconv.converter.passes.matching import SMALL
 from nnconv.converter.passes.precision.limits import LARGEST
@@ -20,7 +21,7 @@ from nnconv.converter.passes.precision.nodes import (
 )
 from nnconv.converter.passes.precision.retyping import Copies, set_result_type, slots
 
-_READ_ANY_TYPE = frozenset({"Cast", "Shape", "Size"})
+_READ_ANY_TYPE = SHAPE_READERS | {"Cast"}
 
 
 def narrow(op: Emitter, kept: Collection[str | None] = ()) -> int:

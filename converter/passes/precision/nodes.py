@@ -7,30 +7,35 @@ from typing import NamedTuple
 import onnx_ir as ir
 from onnx_ir import Value
 
+from nnconv.converter.emit import traits
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.inference import schema_of
 from nnconv.converter.graph.datatypes import FLOAT32
-from nnconv.converter.passes.framework import attribute, remove_if_unused, remove_unused_constants
+from nnconv.converter.passes.framework import (
+    emit_before,
+    remove_if_unused,
+    remove_unused_constants,
+    walk,
+)
 from nnconv.converter.passes.matching import (
+    attribute,
     dims,
     either_way,
-    emit_before,
     ints,
     is_constant,
     operand,
     optional_operand,
     producer,
     rank,
+    scalar,
 )
-from nnconv.converter.passes.patterns.scalars import scalar
+from nnconv.converter.passes.patterns.matcher import Op
 
-RESHAPES = frozenset(
-    {"Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
-)
+REARRANGING = traits.RESHAPES | {"Expand", "Tile", "Transpose"}
 """Their result holds every element of their first operand, and no other."""
-MOVES = RESHAPES | {"DepthToSpace", "Gather", "GatherElements", "GatherND", "Slice", "Split"}
+_MERGING = frozenset({"Concat", "Pad", "ScatterElements", "ScatterND", "Trilu", "Where"})
+PICKING = traits.MOVING - _MERGING
 """Their results hold only elements of their first operand."""
-COMPARISONS = frozenset({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
 
 PARAMETERS = {
     **dict.fromkeys(["DequantizeLinear", "QuantizeLinear", "Upsample"], (1,)),
@@ -43,16 +48,14 @@ PARAMETERS = {
 """Float operands that configure a kernel, and that no device rounds as it does data."""
 
 _FLOAT_EQUAL_OPSET = 11
+_SQUARES = Op("Mul", "x", "x"), Op("Pow", "x", 2)
 
 
 def float32_nodes(op: Emitter, *op_types: str) -> Iterator[ir.Node]:
-    """These operators' nodes on float32 data, in every graph. New nodes go in front of each."""
-    for node in [x for x in op.model.graph.all_nodes() if x.op_type in op_types and not x.domain]:
-        values = (*node.inputs[:1], *node.outputs[:1])
-        if node.graph is not None and any(x and x.dtype == FLOAT32 for x in values):
-            move_to(op, node)
+    """The walk over these operators' nodes on float32 data, in every graph."""
+    for node in walk(op, *op_types, nested=True):
+        if any(x and x.dtype == FLOAT32 for x in (*node.inputs[:1], *node.outputs[:1])):
             yield node
-    op.graph, op.anchor = op.model.graph, None
 
 
 def move_to(op: Emitter, node: ir.Node) -> None:
@@ -96,7 +99,7 @@ def known_in_advance(graph: ir.Graph) -> set[Value]:
     known: set[Value] = set()
     for node in graph.all_nodes():
         is_fixed = all(x is None or x in known or is_constant(x) for x in node.inputs)
-        if node.op_type in ("Shape", "Size") or (is_fixed and not has_body(node)):
+        if node.op_type in traits.SHAPE_READERS or (is_fixed and not has_body(node)):
             known.update(node.outputs)
     return known
 
@@ -137,11 +140,7 @@ def reduction(x: Value | None, *op_types: str) -> Reduction | None:
 
 def squared(value: Value) -> Value | None:
     """The `x` of `x * x` or `x ** 2`."""
-    node = producer(value, "Mul", "Pow")
-    if node is None:
-        return None
-    x, other = operand(node, 0), operand(node, 1)
-    return x if (other is x if node.op_type == "Mul" else scalar(other, x) == 2) else None
+    return next((found["x"] for square in _SQUARES for found in square.matches(value)), None)
 
 
 class Epsilon(NamedTuple):
@@ -176,7 +175,3 @@ def is_zero(op: Emitter, x: Value) -> Value:
     if op.opset < _FLOAT_EQUAL_OPSET:
         return op.Not(op.Greater(op.Abs(x), 0.0))
     return op.Equal(x, 0.0)
-
-
-def times(op: Emitter, x: Value, factor: float) -> Value:
-    return x if math.isclose(factor, 1, rel_tol=1e-7) else op.Mul(x, factor)

@@ -13,14 +13,13 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.passes.fitting.nodes import again
-from nnconv.converter.passes.framework import replace
-from nnconv.converter.passes.matching import either_way, is_constant, producer, sole_user
-from nnconv.converter.passes.patterns.scalars import linear_step, scalar
+from nnconv.converter.passes.framework import again, replace
+from nnconv.converter.passes.matching import either_way, is_constant, producer, scalar, sole_user
+from nnconv.converter.passes.patterns.scalars import linear_step, scaled
 from nnconv.converter.passes.precision.bounds import Bounds
 from nnconv.converter.passes.precision.limits import LARGEST, SMALLEST_NORMAL
 from nnconv.converter.passes.precision.nodes import (
-    RESHAPES,
+    REARRANGING,
     Reduction,
     epsilon,
     float32_nodes,
@@ -29,7 +28,6 @@ from nnconv.converter.passes.precision.nodes import (
     move_to,
     reduction,
     squared,
-    times,
 )
 
 _REDUCTIONS = ("ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare")
@@ -82,7 +80,7 @@ class _Norm:
         elif floor is not None and self.sign > 0:
             if floor.size:
                 self.steps.append(_Floor(floor.op_type, floor.size / self.factor, self.degree))
-        elif kind in RESHAPES and not self.gains:
+        elif kind in REARRANGING and not self.gains:
             self.steps.append(node)
         elif kind == "Div" and (top := scalar(node.inputs[0], x) or 0) > 0 and self.raise_to(-1):
             self.factor *= top
@@ -165,7 +163,7 @@ def _rewrite(op: Emitter, norm: _Norm) -> None:
     quotients, last = norm.quotients(), maker(norm.end)
     move_to(op, last)
     least = max([SMALLEST_NORMAL, *(x.size ** (1 / x.degree) for x in norm.floors)])
-    scaled, scale, moment = _scaled_moment(op, norm, least)
+    shrunk, scale, moment = _scaled_moment(op, norm, least)
     shared = scale if norm.over is None or norm.over.keeps else None
     if norm.over is not None and shared is None:
         scale = norm.over.of(op, "ReduceMax", scale)
@@ -180,10 +178,10 @@ def _rewrite(op: Emitter, norm: _Norm) -> None:
                 (scale,) = again(op, step, scale, *step.inputs[1:])
 
     whole = _unscaled(op, norm, moment, scale)
-    divisor = times(op, moment, norm.factor**norm.sign)
+    divisor = scaled(op, moment, norm.factor**norm.sign)
     for node, x in quotients:
         move_to(op, node)
-        y = scaled[x] if x in scaled and scale is shared else op.Div(x, scale)
+        y = shrunk[x] if x in shrunk and scale is shared else op.Div(x, scale)
         y = op.Div(op.Div(y, scale) if norm.degree == 2 else y, divisor)
         for gain in norm.gains:
             y = op.Mul(y, gain)
@@ -199,17 +197,17 @@ def _scaled_moment(
     sizes, over = [op.Abs(x) for x in norm.terms], norm.over
     peak = op.Max(*sizes) if over is None else over.of(op, "ReduceMax", sizes[0], keeps=True)
     scale = op.Max(peak, least)
-    scaled = {x: op.Div(x, scale) for x in norm.terms}
-    squares = [op.Mul(scaled[x], scaled[x]) for x in norm.terms]
+    shrunk = {x: op.Div(x, scale) for x in norm.terms}
+    squares = [op.Mul(shrunk[x], shrunk[x]) for x in norm.terms]
     if over is None:
-        return scaled, scale, op.Add(*squares)
-    return scaled, scale, over.of(op, "ReduceMean" if norm.is_mean else "ReduceSum", squares[0])
+        return shrunk, scale, op.Add(*squares)
+    return shrunk, scale, over.of(op, "ReduceMean" if norm.is_mean else "ReduceSum", squares[0])
 
 
 def _with_floor(op: Emitter, moment: Value, floor: _Floor, least: float, scale: Value) -> Value:
     """`least / scale` is at most 1, and makes an epsilon as small as 1e-12 one that fits."""
     ratio, share = op.Div(least, scale), floor.size / least**floor.degree
-    term = times(op, op.Mul(ratio, ratio) if floor.degree == 2 else ratio, share)
+    term = scaled(op, op.Mul(ratio, ratio) if floor.degree == 2 else ratio, share)
     moment = op.emit(floor.op_type, moment, term)
     if share >= SMALLEST_NORMAL:
         return moment
@@ -220,7 +218,7 @@ def _with_floor(op: Emitter, moment: Value, floor: _Floor, least: float, scale: 
 def _unscaled(op: Emitter, norm: _Norm, moment: Value, scale: Value) -> Value:
     """What the source has at the norm's end, for users that do not divide by it."""
     if norm.sign > 0:
-        value = times(op, op.Mul(moment, scale), norm.factor)
+        value = scaled(op, op.Mul(moment, scale), norm.factor)
     else:
         value = op.Div(op.Div(norm.factor, moment), scale)
     if norm.degree == 2:

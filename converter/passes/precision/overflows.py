@@ -9,11 +9,10 @@ from onnx_ir import Value
 
 from nnconv.converter.errors import quoted
 from nnconv.converter.graph.datatypes import FLOAT32
-from nnconv.converter.passes.framework import constant_of
-from nnconv.converter.passes.matching import is_constant, producer
+from nnconv.converter.passes.matching import constant_of, is_constant, producer
 from nnconv.converter.passes.precision.bounds import Bounds, extremes
 from nnconv.converter.passes.precision.limits import LARGEST, SURELY_A_MASK
-from nnconv.converter.passes.precision.nodes import MOVES, known_in_advance
+from nnconv.converter.passes.precision.nodes import PICKING, known_in_advance
 
 # Elsewhere a huge constant is a bound or a fill, for which infinity does as well.
 _ARITHMETIC = frozenset(
@@ -47,7 +46,7 @@ def certain_overflows(graph: ir.Graph) -> Iterator[tuple[ir.Node, str]]:
 
 
 def _of_weights(x: Value, reader: ir.Node) -> str | None:
-    while node := producer(x, *MOVES - {"Gather", "Slice", "Split"}):
+    while node := producer(x, *PICKING - {"Gather", "Slice", "Split"}):
         x = node.inputs[0] or x
     if not is_constant(x) or x.dtype != FLOAT32 or extremes(x).peak < _ROUNDS_DOWN:
         return None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -10,12 +10,12 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32, Array
-from nnconv.converter.passes.fitting.nodes import again
+from nnconv.converter.passes.framework import again
 from nnconv.converter.passes.matching import operand, producer
-from nnconv.converter.passes.opset import emitter_for
+from nnconv.converter.passes.opset_upgrade import emitter_for
 from nnconv.converter.passes.precision.limits import SURELY_A_MASK
 from nnconv.converter.passes.precision.nodes import (
-    RESHAPES,
+    REARRANGING,
     Reduction,
     has_body,
     known_in_advance,
@@ -23,15 +23,15 @@ from nnconv.converter.passes.precision.nodes import (
 )
 from nnconv.converter.passes.precision.rounding import data_positions, rounder
 
-Evaluate: TypeAlias = Callable[[ir.Model], Iterable[Mapping[str, Array]]]
+type Evaluate = Callable[[ir.Model], Iterable[Mapping[str, Array]]]
 """Runs a model, as it is written, and gives its outputs for each sample."""
-Peaks: TypeAlias = dict[Value, float]
+type Peaks = dict[Value, float]
 
 
 def measure_peaks(model: ir.Model, evaluate: Evaluate) -> Peaks:
     """The largest magnitude of each float32 value of the main graph. Masks do not count."""
     values = _float32_values(model.graph)
-    probed = [x for x in values if not producer(x, *RESHAPES)]
+    probed = [x for x in values if not producer(x, *REARRANGING)]
     op, named = _copy(model)
     ends = [_whole(op, kind, named[x.name]) for x in probed for kind in ("ReduceMax", "ReduceMin")]
     largest = np.zeros(len(ends))
@@ -40,7 +40,7 @@ def measure_peaks(model: ir.Model, evaluate: Evaluate) -> Peaks:
         largest = np.maximum(largest, np.where(counts, np.abs(found), 0))
     peaks = dict(zip(probed, map(float, largest.reshape(-1, 2).max(1)), strict=True))
     for x in values:
-        if (node := producer(x, *RESHAPES)) and node.inputs[0] in peaks:
+        if (node := producer(x, *REARRANGING)) and node.inputs[0] in peaks:
             peaks[x] = peaks[operand(node, 0)]
     return peaks
 

@@ -16,10 +16,9 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.passes.fitting.nodes import again
-from nnconv.converter.passes.framework import replace
-from nnconv.converter.passes.matching import is_constant, operand, producer, set_operand, sole_user
-from nnconv.converter.passes.patterns.scalars import linear_step, polynomial, scalar
+from nnconv.converter.passes.framework import again, replace, set_operand
+from nnconv.converter.passes.matching import is_constant, operand, producer, scalar, sole_user
+from nnconv.converter.passes.patterns.scalars import linear_step, polynomial, scaled
 from nnconv.converter.passes.precision.bounds import Bounds
 from nnconv.converter.passes.precision.fills import is_mask
 from nnconv.converter.passes.precision.limits import LARGEST, SMALLEST_NORMAL
@@ -28,7 +27,6 @@ from nnconv.converter.passes.precision.nodes import (
     float32_nodes,
     maker,
     reduction,
-    times,
 )
 
 # From these magnitudes on, float32's result is the function's limit.
@@ -125,7 +123,7 @@ def _scaled_early(op: Emitter, x: Value, factor: float, bounds: Bounds) -> Value
     if (over := reduction(x, "ReduceSum")) and (count := over.count):
         if bounds(over.x).peak * count <= LARGEST or abs(factor) * count < SMALLEST_NORMAL:
             return None
-        return times(op, over.of(op, "ReduceMean", over.x), factor * count)
+        return scaled(op, over.of(op, "ReduceMean", over.x), factor * count)
     node = producer(x, "Einsum", "MatMul", "Mul", "Pow")
     if node is None or len(node.inputs) != 2:
         return None
@@ -135,7 +133,7 @@ def _scaled_early(op: Emitter, x: Value, factor: float, bounds: Bounds) -> Value
     if node.op_type == "Pow":
         if (power := scalar(b, a) or 0) <= 1:
             return None
-        return times(op, op.Pow(op.Mul(a, size ** (1 / power)), b), factor / size)
+        return scaled(op, op.Pow(op.Mul(a, size ** (1 / power)), b), factor / size)
     # Weights would lose their small elements, and a quantized product would fall apart.
     if any(is_constant(y) or producer(y, "DequantizeLinear") for y in (a, b)):
         return None

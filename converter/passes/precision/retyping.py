@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeAlias
 
 import numpy as np
 import onnx
@@ -13,11 +12,10 @@ from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.inference import schema_of
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.constants import derive
-from nnconv.converter.passes.framework import attribute
-from nnconv.converter.passes.matching import is_constant
+from nnconv.converter.passes.matching import attribute, is_constant
 from nnconv.converter.passes.precision.nodes import PARAMETERS, has_body
 
-Slots: TypeAlias = tuple[list[int], list[Value]]
+type Slots = tuple[list[int], list[Value]]
 """The positions of the operands that change type, and the results that follow them."""
 
 _OWN_TYPES = frozenset({"Cast", "ConstantOfShape"})

@@ -12,12 +12,11 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import SELECTING, SHAPE_READERS
 from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
-from nnconv.converter.passes.fitting.nodes import again
-from nnconv.converter.passes.framework import replace
+from nnconv.converter.passes.framework import again, replace
 from nnconv.converter.passes.matching import operand
 from nnconv.converter.passes.precision.nodes import (
-    MOVES,
     PARAMETERS,
     known_in_advance,
     maker,
@@ -28,7 +27,7 @@ from nnconv.converter.passes.precision.nodes import (
 from nnconv.converter.passes.precision.retyping import Copies, set_result_type, slots
 
 # These cannot make a number that float16 lacks from numbers that it has.
-_EXACT = MOVES | {"Abs", "Concat", "Max", "MaxPool", "Min", "Neg", "ReduceMax", "Relu", "Where"}
+_EXACT = SELECTING - {"Clip", "Pad", "ScatterElements", "ScatterND"} | {"Abs", "Neg"}
 
 
 def rounder(op: Emitter) -> Copies:
@@ -43,7 +42,7 @@ def rounder(op: Emitter) -> Copies:
 
 def data_positions(node: ir.Node) -> list[int]:
     """The operands that a float16 device rounds."""
-    skipped = (0,) if node.op_type in ("Shape", "Size") else PARAMETERS.get(node.op_type, ())
+    skipped = (0,) if node.op_type in SHAPE_READERS else PARAMETERS.get(node.op_type, ())
     return [i for i, x in enumerate(node.inputs) if x and x.dtype == FLOAT32 and i not in skipped]
 
 

@@ -14,24 +14,25 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import COMPARISONS
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.constants import can_derive, derive
-from nnconv.converter.passes.framework import attribute, replace, use_count
+from nnconv.converter.passes.framework import emit_before, replace
 from nnconv.converter.passes.matching import (
     SMALL,
-    emit_before,
+    attribute,
     is_constant,
     operand,
     optional_operand,
+    scalar,
     sole_user,
+    use_count,
 )
-from nnconv.converter.passes.patterns.scalars import scalar
 from nnconv.converter.passes.precision.bounds import extremes
 from nnconv.converter.passes.precision.fills import Fills
 from nnconv.converter.passes.precision.limits import LARGEST, SMALLEST_NORMAL, SURELY_A_MASK
 from nnconv.converter.passes.precision.nodes import (
-    COMPARISONS,
-    MOVES,
+    PICKING,
     has_body,
     remove_unused,
     rename_outputs,
@@ -49,10 +50,9 @@ _LARGEST_STEP = 14
 _LINEAR = {
     **dict.fromkeys(
         [
-            *MOVES,
+            *PICKING,
             *"""Abs AveragePool CumSum GlobalAveragePool GlobalMaxPool LeakyRelu MaxPool Neg PRelu
-            ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Relu Resize SpaceToDepth
-            Trilu""".split(),  # noqa: SIM905
+            ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Relu Resize Trilu""".split(),  # noqa: SIM905
         ],
         slice(1),
     ),

@@ -53,4 +53,5 @@ TARGET = backend.Target(
     [backend.fit(PROFILE), backend.empty.REFUSE_EMPTY],
     static_shapes=True,
     optional_inputs=False,
+    precision="float16",
 )
