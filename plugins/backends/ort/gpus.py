@@ -1,6 +1,7 @@
 """ONNX Runtime's GPU providers."""
 
 import contextlib
+import ctypes
 import io
 import sys
 from collections.abc import Sequence
@@ -33,6 +34,15 @@ class Cuda(OrtProvider):
         # Finds the libraries that pip installed, and prints what it does not find.
         with contextlib.redirect_stdout(io.StringIO()):
             ort.preload_dlls()
+
+    def _describe(self) -> DeviceInfo:
+        if sys.platform != "linux":
+            return super()._describe()
+        # The runtime knows only the card's number on the bus. Its properties start with its name.
+        cuda = ctypes.CDLL(f"libcudart.so.{ort.cuda_version.partition('.')[0]}")
+        properties = ctypes.create_string_buffer(4096)
+        cuda.cudaGetDeviceProperties(properties, int(self._given.get("device_id", 0)))
+        return DeviceInfo(self.name, RUNTIME, properties.value.decode(), processor="gpu")
 
 
 class DirectMl(OrtProvider):

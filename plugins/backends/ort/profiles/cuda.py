@@ -47,6 +47,7 @@ PROFILE = Profile(
         *OF_EVERY_PROVIDER,
         *backend.workarounds_in(transposes, quantizers, cuda),
         Workaround("Div Mod", INTEGERS, integers.divide_without_traps, "x / 0 is undefined"),
+        Workaround("Pow", INTEGERS, integers.power_by_squaring, "integers are rounded to float64"),
         Workaround("ReduceSum", INTEGERS, integers.sum_by_scanning, _THROUGH_FLOAT),
         Workaround(
             "ReduceMax ReduceMin ReduceProd", INTEGERS, integers.reduce_by_halving, _THROUGH_FLOAT
