@@ -15,6 +15,7 @@ from tests.devices.models import (
     one_node,
     opened,
     operators,
+    parse,
     reference,
     run,
 )
@@ -59,6 +60,18 @@ def test_an_adapter_without_float16_says_so(cli, monkeypatch):
     monkeypatch.setenv("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
     done = cli("validate", "--device", "ort:webgpu", "-k", "relu float16", "--jobs", 1)
     assert "UNSUPPORTED" in done.stdout and "lacks the feature shader-f16" in done.stdout
+
+
+@pytest.mark.parametrize("name", ["ort:cpu", "ort:cuda"])
+def test_a_quantized_layer_with_a_bias_stays_on_cuda(plugins, name):
+    model = parse("""(int8[1,2] x) => (int8[1,2] y) <float one = {1}, int8 zero = {0},
+        int8[2,2] levels = {1,2,3,4}, int32[2] sums = {5,-6}> {
+        a = DequantizeLinear(x, one, zero)  w = DequantizeLinear(levels, one, zero)
+        b = DequantizeLinear(sums, one)  c = Gemm(a, w, b)  y = QuantizeLinear(c, one, zero) }""")
+    rewritten = fitted(model, target_for("ort:cuda", plugins.backends))
+    assert_same(
+        run(opened(name, plugins), rewritten, {"x": np.int8([[1, 2]])}), [np.int8([[12, 4]])]
+    )
 
 
 def test_webgpu_loads_a_convolution_in_the_runtimes_own_format(plugins, tmp_path):

@@ -18,7 +18,7 @@ from nnconv.converter.passes.framework import Context, again
 from nnconv.converter.passes.matching import attribute, dims, operands, optional_operand
 
 _LONGEST_UNROLLED = 1024
-_SEQUENCE_LENGTHS, _STATES, _PEEPHOLES = 4, 5, 7
+_SEQUENCE_LENGTHS, _STATES = 4, 5
 
 type _Step = Callable[[Value, Sequence[Value]], tuple[Value, list[Value]]]
 """From a position in the sequence and the states, to the output there and the next states."""
@@ -70,14 +70,6 @@ def unroll_hard_sigmoid(context: Context, node: ir.Node) -> list[Value] | None:
         cause = f"has no {node.op_type} with HardSigmoid unless its shape is fixed"
         raise UnsupportedError(f"{cause}: pin the inputs with --shape")
     return results
-
-
-def with_cudnn_options(context: Context, node: ir.Node) -> list[Value] | None:
-    resets_first = node.op_type == "GRU" and not attribute(node, "linear_before_reset")
-    has_extras = attribute(node, "clip") is not None or attribute(node, "input_forget")
-    if resets_first or has_extras or optional_operand(node, _PEEPHOLES):
-        return unroll(context, node)
-    return with_default_activations(context, node)
 
 
 def _can_unroll(node: ir.Node) -> bool:

@@ -3,6 +3,8 @@
 Releases only add kernels, so a node that cannot be fitted is left for the runtime to refuse.
 """
 
+from dataclasses import replace
+
 from nnconv.plugins import backend
 from nnconv.plugins.api import (
     BOOL,
@@ -45,7 +47,12 @@ PROFILE = Profile(
     certain=False,
     workarounds=[
         *OF_EVERY_PROVIDER,
-        *backend.workarounds_in(transposes, quantizers, cuda),
+        *backend.workarounds_in(transposes),
+        # Written out, a DequantizeLinear of 4 bits would need a Cast, which is written with one.
+        replace(quantizers.dequantize_unfused, types=INTEGERS),
+        quantizers.quantize_unfused,
+        quantizers.dequantize_before_moving,
+        *backend.workarounds_in(cuda),
         Workaround("Div Mod", INTEGERS, integers.divide_without_traps, "x / 0 is undefined"),
         Workaround("Pow", INTEGERS, integers.power_by_squaring, "integers are rounded to float64"),
         Workaround("ReduceSum", INTEGERS, integers.sum_by_scanning, _THROUGH_FLOAT),
@@ -54,12 +61,6 @@ PROFILE = Profile(
         ),
         Workaround(
             "ReduceL1 ReduceSumSquare", INTEGERS, decompositions.reduce_as_sum, _THROUGH_FLOAT
-        ),
-        Workaround(
-            "GRU LSTM RNN",
-            FLOATS,
-            backend.recurrent.with_cudnn_options,
-            "cuDNN has only the default activations, no peepholes or clip, and one GRU reset",
         ),
     ],
 )

@@ -5,7 +5,10 @@ from onnx_ir import Value
 
 from nnconv.plugins import api
 from nnconv.plugins.api import FLOATS, INTEGERS, Context, again, attribute, operands, rank
-from nnconv.plugins.backend import Faults, quantization, retyping, windows
+from nnconv.plugins.backend import Faults, quantization, recurrent, retyping, windows
+from nnconv.plugins.backends.ort.workarounds.barriers import barrier, source_of
+
+_PEEPHOLES = 7
 
 fault = Faults(seen_in="ONNX Runtime 1.32")
 
@@ -19,6 +22,19 @@ def _crop_unevenly(context: Context, node: ir.Node) -> Value | None:
     pads = attribute(node, "pads", ())
     is_even = pads[: len(pads) // 2] == pads[len(pads) // 2 :]
     return None if is_even else windows.crop_after_transposed(context, node)
+
+
+@fault(
+    "GRU LSTM RNN",
+    FLOATS,
+    "cuDNN has only the default activations, no peepholes or clip, and one kind of GRU reset",
+)
+def _with_cudnn_options(context: Context, node: ir.Node) -> list[Value] | None:
+    resets_first = node.op_type == "GRU" and not attribute(node, "linear_before_reset")
+    has_extras = attribute(node, "clip") is not None or attribute(node, "input_forget")
+    if resets_first or has_extras or api.optional_operand(node, _PEEPHOLES):
+        return recurrent.unroll(context, node)
+    return recurrent.with_default_activations(context, node)
 
 
 @fault("Gelu", FLOATS, "a scalar raises an error")
@@ -51,6 +67,20 @@ def _nibbles_in_a_row(context: Context, node: ir.Node) -> Value | None:
     return again(context.op, node, *node.inputs, axis=0, block_size=1)[0]
 
 
+@fault(
+    "Conv ConvTranspose Gemm",
+    FLOATS,
+    "after a DequantizeLinear, the optimiser quantizes its bias to int32, which has no kernel",
+)
+def _keep_float_bias(context: Context, node: ir.Node) -> list[Value] | None:
+    x, *parameters = node.inputs
+    if x is None or not source_of(x, "DequantizeLinear", quantization.PASS_QUANTIZATION_ON):
+        return None
+    if len(parameters) == 1 and source_of(parameters[0], "DequantizeLinear"):
+        return None
+    return again(context.op, node, barrier(context.op, x), *parameters)
+
+
 @fault("ArgMax ArgMin", INTEGERS, "there are kernels only for floats")
 def _position_of_extreme(context: Context, node: ir.Node) -> list[Value] | None:
     """Integers that float32 cannot hold are compared with their extreme first."""
@@ -69,8 +99,9 @@ def _cast_nibbles_by_quantizing(context: Context, node: ir.Node) -> Value | None
     if x.dtype in api.NIBBLES:
         number = op.DequantizeLinear(x, one)
         return op.cast(op.cast(number, api.INT32) if to.is_integer() else number, to)
-    if to not in api.NIBBLES or not op.dtype(x).is_integer():
+    if to not in api.NIBBLES:
         return None
+    x = op.Round(x) if x.dtype in FLOATS else x
     lowest = retyping.limits(to)[0]  # A cast wraps, where QuantizeLinear would saturate.
     wrapped = op.Add(op.BitwiseAnd(op.Sub(op.cast(x, api.INT32), lowest), 15), lowest)
     return op.QuantizeLinear(op.cast(wrapped, api.FLOAT32), one, op.const(0, to))
