@@ -61,6 +61,7 @@ from nnconv.converter.passes.framework import (
     Rule,
     again,
     emit_before,
+    for_each,
     remove_unused_constants,
     replace,
     rewrite,
@@ -116,7 +117,7 @@ __all__ = [  # noqa: RUF022
     "ReportFormat",
     # Passes: walking and rewriting a model
     "Node", "Context", "Pass", "rewrite", "walk", "Match", "Rule", "again", "emit_before",
-    "remove_unused_constants", "replace", "set_operand", "Op", "can_derive", "derive",
+    "remove_unused_constants", "replace", "set_operand", "Op", "can_derive", "derive", "for_each",
     # Passes: questions about a node or a value
     "constant_of", "SMALL", "Sizes", "attribute", "data_type_of", "dims", "either_way", "ints",
     "is_constant", "operand", "operands", "optional_operand", "producer", "rank", "reduced_axes",

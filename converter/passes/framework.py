@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, NamedTuple, get_args
 
 import onnx_ir as ir
@@ -121,6 +122,18 @@ def rewrite(
             replace(op, node, [result] if isinstance(result, ir.Value) else result)
             changes += 1
     return changes
+
+
+def for_each(
+    *op_types: str, first_opset: int = 0, changes: Literal["rounding", "nan"] | None = None
+) -> Callable[[Callable[[Context, ir.Node], Result | Match]], Callable[[Context], int]]:
+    """Turns a rule into a pass's function, which skips older opsets and stricter policies."""
+
+    def run(rules: Mapping[str, Callable[..., Result | Match]], context: Context) -> int:
+        is_allowed = changes is None or getattr(context.may_change, changes)
+        return rewrite(context, rules) if is_allowed and context.op.opset >= first_opset else 0
+
+    return lambda rule: partial(run, dict.fromkeys(op_types, rule))
 
 
 def emit_before(op: Emitter, node: ir.Node) -> None:

@@ -9,7 +9,7 @@ import math
 import onnx_ir as ir
 
 from nnconv.converter.emit.traits import RESHAPES
-from nnconv.converter.passes.framework import Context, rewrite
+from nnconv.converter.passes.framework import Context, for_each
 from nnconv.converter.passes.layout.transposes import moves_no_data, permutation_of
 from nnconv.converter.passes.matching import (
     dims,
@@ -26,11 +26,8 @@ _VIEWS = RESHAPES - {"Identity"} | {"Expand", "Transpose"}
 _LARGEST_GATHERED = 64
 
 
-def merge_reshapes(context: Context) -> int:
-    return rewrite(context, dict.fromkeys(_VIEWS, _merge))
-
-
-def _merge(context: Context, node: ir.Node) -> ir.Value | None:
+@for_each(*_VIEWS)
+def merge_reshapes(context: Context, node: ir.Node) -> ir.Value | None:
     if (piece := producer(node.inputs[0], "Slice")) is not None and _is_view(node):
         return _one_index(context, piece, node.outputs[0])
     first = producer(node.inputs[0], *_VIEWS)

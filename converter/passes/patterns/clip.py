@@ -12,7 +12,7 @@ import math
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOATS
-from nnconv.converter.passes.framework import Context, rewrite
+from nnconv.converter.passes.framework import Context, for_each
 from nnconv.converter.passes.matching import (
     attribute,
     either_way,
@@ -26,13 +26,8 @@ from nnconv.converter.passes.matching import (
 _BOUNDS_ARE_OPERANDS = 11
 
 
-def recognise_clip(context: Context) -> int:
-    if not context.may_change.nan:
-        return 0
-    return rewrite(context, dict.fromkeys(("Max", "Min", "Relu"), _replace))
-
-
-def _replace(context: Context, node: ir.Node) -> ir.Value | None:
+@for_each("Max", "Min", "Relu", changes="nan")
+def recognise_clip(context: Context, node: ir.Node) -> ir.Value | None:
     op, outer = context.op, _bound(node)
     if outer is None:
         return None

@@ -10,22 +10,16 @@ from functools import partial
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOATS
-from nnconv.converter.passes.framework import Context, Match, rewrite
+from nnconv.converter.passes.framework import Context, Match, for_each
 from nnconv.converter.passes.matching import operand
 from nnconv.converter.passes.patterns.scalars import close, gated, onwards, polynomial, scaled
 
-_FIRST_OPSET = 20
 _ROOT = math.sqrt(2 / math.pi)
 _ARGUMENTS = {"Erf": (0, math.sqrt(0.5)), "Tanh": (0, _ROOT, 0, 0.044715 * _ROOT)}
 
 
-def recognise_gelu(context: Context) -> int:
-    if not context.may_change.rounding or context.op.opset < _FIRST_OPSET:
-        return 0
-    return rewrite(context, dict.fromkeys(_ARGUMENTS, _match))
-
-
-def _match(context: Context, node: ir.Node) -> Match | None:
+@for_each(*_ARGUMENTS, first_opset=20, changes="rounding")
+def recognise_gelu(context: Context, node: ir.Node) -> Match | None:
     gate, scale, shift = onwards(node.outputs[0])
     if gate.dtype not in FLOATS or not close(abs(scale), abs(shift), gate):
         return None

@@ -12,7 +12,7 @@ from functools import partial
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOATS
-from nnconv.converter.passes.framework import Context, Match, rewrite
+from nnconv.converter.passes.framework import Context, Match, for_each
 from nnconv.converter.passes.matching import attribute, operand
 from nnconv.converter.passes.patterns.clip import clip_bounds
 from nnconv.converter.passes.patterns.scalars import close, gated, onwards, scaled, sources
@@ -20,13 +20,8 @@ from nnconv.converter.passes.patterns.scalars import close, gated, onwards, scal
 _FIRST_OPSET = 14
 
 
-def recognise_hard_swish(context: Context) -> int:
-    if not context.may_change.rounding:
-        return 0
-    return rewrite(context, dict.fromkeys(("Clip", "HardSigmoid"), _match))
-
-
-def _match(context: Context, node: ir.Node) -> Match | None:
+@for_each("Clip", "HardSigmoid", changes="rounding")
+def recognise_hard_swish(context: Context, node: ir.Node) -> Match | None:
     if node.outputs[0].dtype not in FLOATS or (ramp := _ramp(node)) is None:
         return None
     value, alpha, beta, height = ramp

@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOATS
 from nnconv.converter.passes.constants import can_derive, derive
-from nnconv.converter.passes.framework import Context, Match, rewrite
+from nnconv.converter.passes.framework import Context, Match, for_each
 from nnconv.converter.passes.matching import (
     attribute,
     dims,
@@ -29,7 +29,6 @@ from nnconv.converter.passes.matching import (
 )
 from nnconv.converter.passes.patterns.matcher import Op
 
-_FIRST_OPSET = 17
 _SQUARES = Op("Mul", "difference", "difference"), Op("Pow", "difference", 2)
 _SHIFTED = Op("Add", "product", Op("Sub", "beta", "mean_product"))
 
@@ -59,13 +58,8 @@ class _Moments:
         return can_derive(constant) and fits_into(sizes, outer + self.shape)
 
 
-def recognise_layer_norm(context: Context) -> int:
-    if not context.may_change.rounding or context.op.opset < _FIRST_OPSET:
-        return 0
-    return rewrite(context, dict.fromkeys(("Pow", "Sqrt"), _match))
-
-
-def _match(context: Context, node: ir.Node) -> Match | None:
+@for_each("Pow", "Sqrt", first_opset=17, changes="rounding")
+def recognise_layer_norm(context: Context, node: ir.Node) -> Match | None:
     variance, root = operand(node, 0), node.outputs[0]
     power = 0.5 if node.op_type == "Sqrt" else scalar(node.inputs[1], variance)
     if root.dtype not in FLOATS or power not in (0.5, -0.5) or not (moments := _moments(variance)):

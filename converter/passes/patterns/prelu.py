@@ -15,7 +15,7 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOATS, Array
-from nnconv.converter.passes.framework import Context, rewrite
+from nnconv.converter.passes.framework import Context, for_each
 from nnconv.converter.passes.matching import dims, fits_into, producer, small_constant
 from nnconv.converter.passes.patterns.matcher import Op, Pattern
 
@@ -54,11 +54,8 @@ _EXACT = [
 _WITH_ABS = Op("Add", _relu("x"), _times([_DOUBLED, _times(_DOUBLED, "factor")])), 2
 
 
-def recognise_prelu(context: Context) -> int:
-    return rewrite(context, dict.fromkeys(("Add", "Max", "Sub", "Where"), _replace))
-
-
-def _replace(context: Context, node: ir.Node) -> ir.Value | None:
+@for_each("Add", "Max", "Sub", "Where")
+def recognise_prelu(context: Context, node: ir.Node) -> ir.Value | None:
     if not any(producer(x, "Mul") for x in node.inputs):  # as every spelling has
         return None
     for x, slope in _candidates(context, node):

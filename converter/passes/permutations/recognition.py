@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import Context, Match, rewrite
+from nnconv.converter.passes.framework import Context, Match, for_each
 from nnconv.converter.passes.permutations import one_hot, regroupings
 from nnconv.converter.passes.permutations.selection import Selection
 
@@ -26,11 +26,8 @@ _MATCHERS: dict[str, Callable[[ir.Node], Selection | None]] = {
 }
 
 
-def recognise_permutations(context: Context) -> int:
-    return rewrite(context, dict.fromkeys(_MATCHERS, _match))
-
-
-def _match(context: Context, node: ir.Node) -> Match | None:
+@for_each(*_MATCHERS)
+def recognise_permutations(context: Context, node: ir.Node) -> Match | None:
     op, found = context.op, _MATCHERS[node.op_type](node)
     # ONNX has no Gather for types narrower than a byte.
     if found is None or op.dtype(found.source).bitwidth < 8:

@@ -15,17 +15,11 @@ from nnconv.plugins import api
 from nnconv.plugins.api import Context, attribute, dims, images, operand
 from nnconv.plugins.backends.ort.forms.blocks import BLOCK, has_explicit_pads
 
-_FIRST_OPSET = 19
 _LARGEST_CONSTANT = 1 << 16
 
 
-def convolve_average_pools(context: Context) -> int:
-    if not context.may_change.rounding or context.op.opset < _FIRST_OPSET:
-        return 0
-    return api.rewrite(context, {"AveragePool": _convolve})
-
-
-def _convolve(context: Context, pool: ir.Node) -> ir.Value | None:
+@api.for_each("AveragePool", first_opset=19, changes="rounding")
+def convolve_average_pools(context: Context, pool: ir.Node) -> ir.Value | None:
     op, x, window = context.op, operand(pool, 0), attribute(pool, "kernel_shape")
     channels, area = images.image_channels(x), math.prod(window)
     regular = not attribute(pool, "ceil_mode") and max(attribute(pool, "dilations", [1])) == 1

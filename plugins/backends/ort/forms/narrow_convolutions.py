@@ -24,7 +24,6 @@ from nnconv.plugins.backends.ort.forms.blocks import (
     whole_blocks,
 )
 
-_FIRST_OPSET = 10
 _END = np.iinfo(np.int64).max
 # Costs, in multiplications: of moving and adding one element of a part, and of one more node.
 _ELEMENT_COST = 60
@@ -40,11 +39,8 @@ class Cut(NamedTuple):
     parts: int
 
 
-def cut_narrow_convolutions(context: Context) -> int:
-    return api.rewrite(context, {"Conv": _cut}) if context.op.opset >= _FIRST_OPSET else 0
-
-
-def _cut(context: Context, conv: ir.Node) -> ir.Value | None:
+@api.for_each("Conv", first_opset=10)
+def cut_narrow_convolutions(context: Context, conv: ir.Node) -> ir.Value | None:
     shape = images.filter_shape(conv)
     if shape is None or shape[0] > BLOCK // 2 or attribute(conv, "group", 1) > 1:
         return None
@@ -54,12 +50,10 @@ def _cut(context: Context, conv: ir.Node) -> ir.Value | None:
     sizes = (dims(conv.outputs[0]) or ())[2:]
     assumed = min(_ASSUMED_SIZE, _ASSUMED_SIZE_TIMES_CHANNELS // shape[1])
     pixels = math.prod(size if isinstance(size, int) else assumed for size in sizes)
-    if _cost(shape, pixels, 1) < 4 * _NODE_COST:
+    if (whole := _cost(shape, pixels, 1)) < 4 * _NODE_COST:
         return None
     cut = min(_cuts(conv, shape), key=lambda cut: _cost(shape, pixels, cut.parts), default=None)
-    if cut is None or _cost(shape, pixels, cut.parts) > (1 - _LEAST_SAVING) * _cost(
-        shape, pixels, 1
-    ):
+    if cut is None or _cost(shape, pixels, cut.parts) > (1 - _LEAST_SAVING) * whole:
         return None
     if context.choose("narrow_convolution", ["whole", "cut"], filter=shape) == "whole":
         return None

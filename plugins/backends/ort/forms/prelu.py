@@ -19,11 +19,8 @@ _FIRST_OPSET = 8
 _LEAST_RUN = 64
 
 
-def expand_prelu(context: Context) -> int:
-    return api.rewrite(context, {"PRelu": _expand}) if context.op.opset >= _FIRST_OPSET else 0
-
-
-def _expand(context: Context, node: ir.Node) -> ir.Value | None:
+@api.for_each("PRelu", first_opset=_FIRST_OPSET)
+def expand_prelu(context: Context, node: ir.Node) -> ir.Value | None:
     op, x, slope = context.op, operand(node, 0), api.small_constant(node.inputs[1])
     sizes = dims(x)
     # An infinite slope would meet a 0.

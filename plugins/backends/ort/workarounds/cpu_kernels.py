@@ -60,6 +60,7 @@ def exact_product(context: Context, node: ir.Node) -> Value | None:
     return op.Unsqueeze(x, axes) if attribute(node, "keepdims", 1) else x
 
 
+@api.for_each("Shape")
 def _shape_of_floats(context: Context, node: ir.Node) -> list[Value] | None:
     op, (x,) = context.op, operands(node)
     if x.dtype not in api.NIBBLES:
@@ -68,12 +69,11 @@ def _shape_of_floats(context: Context, node: ir.Node) -> list[Value] | None:
     return again(op, node, op.DequantizeLinear(x, op.const(1, api.FLOAT32)))
 
 
-SHAPE_OF_NIBBLES = api.Pass(
-    "shape-of-nibbles", lambda context: api.rewrite(context, {"Shape": _shape_of_floats})
-)
+SHAPE_OF_NIBBLES = api.Pass("shape-of-nibbles", _shape_of_floats)
 """Shape has no kernel for 4-bit types. Profiles say nothing of the nodes that compute sizes."""
 
 
+@api.for_each("Slice")
 def _hide_starts(context: Context, node: ir.Node) -> list[Value] | None:
     op, sizes = context.op, dims(node.inputs[0])
     cuts = api.slice_cuts(node) if op.opset == 10 and sizes else None
@@ -84,9 +84,7 @@ def _hide_starts(context: Context, node: ir.Node) -> list[Value] | None:
     return again(op, node, x, op.Add(starts, zero), *others)
 
 
-SLICE_OF_OPEN_SIZE = api.Pass(
-    "slice-of-open-size", lambda context: api.rewrite(context, {"Slice": _hide_starts})
-)
+SLICE_OF_OPEN_SIZE = api.Pass("slice-of-open-size", _hide_starts)
 """At opset 10, 1.32 infers a part to be as long as the whole, and reuses a buffer of that size."""
 
 

@@ -32,9 +32,10 @@ def _is_bounded_below(x: ir.Value) -> bool:
     return False
 
 
+@api.for_each("GlobalMaxPool", "MaxPool")
 def _keep_infinity(context: Context, node: ir.Node) -> ir.Value | None:
     op, x = context.op, operands(node)[0]
-    if api.data_type_of(node) != api.FLOAT32 or node.outputs[1:] or _is_bounded_below(x):
+    if context.may_change.nan or x.dtype != api.FLOAT32 or node.outputs[1:] or _is_bounded_below(x):
         return None
     context.note(
         "MaxPool runs twice to keep -Infinity, since no Relu precedes it;"
@@ -44,9 +45,4 @@ def _keep_infinity(context: Context, node: ir.Node) -> ir.Value | None:
     return op.Where(op.Less(halved, _BELOW_EVERY_HALF), -np.inf, pooled)
 
 
-def _run(context: Context) -> int:
-    rules = dict.fromkeys(("GlobalMaxPool", "MaxPool"), _keep_infinity)
-    return 0 if context.may_change.nan else api.rewrite(context, rules)
-
-
-INFINITE_WINDOWS = api.Pass("keep -Infinity in max pools", _run)
+INFINITE_WINDOWS = api.Pass("keep -Infinity in max pools", _keep_infinity)

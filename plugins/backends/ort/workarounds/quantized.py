@@ -1,7 +1,5 @@
 """Keeps ONNX Runtime from fusing QDQ groups into kernels that compute otherwise."""
 
-from functools import partial
-
 import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
@@ -11,7 +9,6 @@ from nnconv.plugins.api import Context, again, attribute, dims, operand, operand
 from nnconv.plugins.backend import Faults, quantization
 from nnconv.plugins.backends.ort.workarounds.barriers import barrier, source_of
 
-_PRODUCTS = "Conv ConvTranspose Gemm MatMul"
 _ONE_SCALE = "the optimiser gives data with several scales to kernels that take one"
 
 fault = Faults(seen_in="ONNX Runtime 1.32")
@@ -23,7 +20,7 @@ def dequantizer_of(x: Value | None) -> ir.Node | None:
 
 
 @fault(
-    _PRODUCTS,
+    " ".join(sorted(api.traits.PRODUCTS)),
     api.FLOATS,
     "beside a quantized operand, the optimiser quantizes a float one, "
     "and overlooks a bias's scale and the axis of the weights' scales",
@@ -183,6 +180,7 @@ def _sums_apart(context: Context, node: ir.Node) -> Value | None:
     return barrier(context.op, *again(context.op, node, *node.inputs))
 
 
+@api.for_each(*api.traits.PRODUCTS)
 def _float_bias_apart(context: Context, node: ir.Node) -> list[Value] | None:
     x, *others = operands(node)
     bias = api.optional_operand(node, 2)
@@ -191,6 +189,7 @@ def _float_bias_apart(context: Context, node: ir.Node) -> list[Value] | None:
     return again(context.op, node, barrier(context.op, x), *others)
 
 
+@api.for_each("DequantizeLinear", "QuantizeLinear")
 def _with_scalar_scale(context: Context, node: ir.Node) -> list[Value] | None:
     x, *parameters = operands(node)
     if dims(parameters[0]) != (1,) or attribute(node, "block_size") or _is_of_weights(node):
@@ -200,16 +199,8 @@ def _with_scalar_scale(context: Context, node: ir.Node) -> list[Value] | None:
     return again(context.op, node, x, *map(context.op.const, known)) if is_known else None
 
 
-SCALAR_SCALES = api.Pass(
-    "scalar-scales",
-    partial(
-        api.rewrite, rules=dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _with_scalar_scale)
-    ),
-)
+SCALAR_SCALES = api.Pass("scalar-scales", _with_scalar_scale)
 """The optimiser gives a scale of shape [1] to kernels that refuse it, such as a pool's."""
 
-BIAS_BEFORE_ROUND = api.Pass(
-    "bias-before-round",
-    partial(api.rewrite, rules=dict.fromkeys(_PRODUCTS.split(), _float_bias_apart)),
-)
+BIAS_BEFORE_ROUND = api.Pass("bias-before-round", _float_bias_apart)
 """The optimiser quantizes a float bias with Round, even at opset 10, which has none."""
