@@ -12,7 +12,7 @@ _LOSES_AXES = "the optimiser loses the extra axes of a single number that it mov
 fault = Faults(seen_in="OpenVINO 2026.5.1")
 
 
-@fault("Add Div Max Min Mul Pow Sub", api.NUMBERS, _LOSES_AXES)
+@fault(" ".join(sorted(api.traits.ARITHMETIC)), api.NUMBERS, _LOSES_AXES)
 def _raise_rank_first(context: Context, node: ir.Node) -> list[Value] | None:
     """Arithmetic with one number that has more axes than the other operand."""
     op = context.op
@@ -29,13 +29,8 @@ def _dequantize_a_scalar(context: Context, node: ir.Node) -> Value | None:
     """One constant level with a computed scale, which is arithmetic of the kind above."""
     op, (x, scale, *zero_point) = context.op, operands(node)
     data = api.small_constant(x, 1)
-    if (
-        data is None
-        or not data.ndim
-        or data.size != 1
-        or rank(scale) != 0
-        or api.is_constant(scale)
-    ):
+    is_computed = rank(scale) == 0 and not api.is_constant(scale)
+    if data is None or not data.ndim or data.size != 1 or not is_computed:
         return None
     (number,) = again(op, node, op.const(data.reshape(())), scale, *zero_point)
     return op.reshape(number, data.shape)

@@ -28,6 +28,8 @@ from nnconv.plugins.backends.ort.forms.blocks import (
 # Padding between two widths becomes a 1x1 convolution, whose cost grows with their product.
 _WIDEST_PADDED = 128
 
+image_channels = api.images.image_channels
+
 
 @dataclass
 class Region:
@@ -51,7 +53,7 @@ def widen_channels(context: Context) -> int:
         if not (region.closed and any(map(_leaves_blocks, region.nodes))):
             continue
         if (
-            context.choose("channels", ["plain", "blocked"], count=api.images.image_channels(seed))
+            context.choose("channels", ["plain", "blocked"], count=image_channels(seed))
             == "blocked"
         ):
             _widen(context.op, region)
@@ -60,16 +62,14 @@ def widen_channels(context: Context) -> int:
 
 
 def _can_widen(x: ir.Value) -> bool:
-    return api.images.image_channels(x) > BLOCK and api.images.image_channels(x) % BLOCK > 0
+    return image_channels(x) > BLOCK and image_channels(x) % BLOCK > 0
 
 
 def _grow(context: Context, seed: ir.Value) -> Region:
     region, pending = Region(), [seed]
     while pending:
         x = pending.pop()
-        if x in region.values or (
-            api.images.image_channels(x) and api.images.image_channels(x) % BLOCK == 0
-        ):
+        if x in region.values or (image_channels(x) and image_channels(x) % BLOCK == 0):
             continue
         region.values[x] = None
         region.closed &= _can_widen(x) and not x.is_graph_output()
@@ -94,9 +94,8 @@ def _linked(context: Context, node: ir.Node) -> list[ir.Value] | None:
     if kind in traits.BROADCASTING:
         images = [y for y in node.inputs if y is not None and not api.is_constant(y)]
         constants = [y for y in node.inputs if y is not None and api.is_constant(y)]
-        fits = all(
-            api.images.image_channels(y) == api.images.image_channels(result) for y in images
-        ) and all(affine.per_channel(y, result) is not None for y in constants)
+        fits = all(image_channels(y) == image_channels(result) for y in images)
+        fits &= all(affine.per_channel(y, result) is not None for y in constants)
         return [*images, result] if fits else None
     if not api.can_derive(*parameters):
         return None
@@ -121,12 +120,12 @@ def _linked(context: Context, node: ir.Node) -> list[ir.Value] | None:
 def _appends_channels(node: ir.Node) -> bool:
     match api.padding.zero_padding(node):
         case [(0, 0), (0, _), (0, 0), (0, 0)]:
-            return api.images.image_channels(node.outputs[0]) <= _WIDEST_PADDED
+            return image_channels(node.outputs[0]) <= _WIDEST_PADDED
     return False
 
 
 def _leaves_blocks(node: ir.Node) -> bool:
-    channels = api.images.image_channels(node.inputs[0])
+    channels = image_channels(node.inputs[0])
     if node.op_type == "Conv":
         return channels > BLOCK and channels % ALIGNMENT > 0
     return node.op_type in (*POOLS, "Pad", "ReduceMean")
@@ -139,7 +138,7 @@ def _sources(channels: int) -> api.Array:
 
 
 def _widen(op: api.Emitter, region: Region) -> None:
-    channels = {x: api.images.image_channels(x) for x in region.values}
+    channels = {x: image_channels(x) for x in region.values}
     for node in region.nodes:
         api.emit_before(op, node)
         read, written = channels.get(operand(node, 0)), channels.get(node.outputs[0])
@@ -155,10 +154,7 @@ def _widen(op: api.Emitter, region: Region) -> None:
         elif written and node.op_type in traits.BROADCASTING:
             _copy_constants(op, node, written)
     pads = {
-        node: (
-            api.images.image_channels(node.inputs[0]),
-            api.images.image_channels(node.outputs[0]),
-        )
+        node: (image_channels(node.inputs[0]), image_channels(node.outputs[0]))
         for node in region.nodes
         if node.op_type == "Pad"
     }

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.plugins.api import FLOATS, Emitter, producer
+from nnconv.plugins.api import FLOATS, Context, Emitter, again, operands, producer
 
 FUSED_TYPES = (*FLOATS, ir.DataType.DOUBLE)
 _MAY_VANISH = ("Cast", "Dropout", "Expand", "Identity", "Reshape", "Slice", "Transpose")
@@ -15,6 +15,12 @@ _LONGEST_RUN = 8
 def barrier(op: Emitter, x: Value) -> Value:
     """A copy of `x` that every provider runs, and the optimiser neither removes nor fuses."""
     return op.Max(x, x)
+
+
+def behind_barrier(context: Context, node: ir.Node) -> list[Value]:
+    """The node again, kept apart from the one that gives its first operand."""
+    x, *others = operands(node)
+    return again(context.op, node, barrier(context.op, x), *others)
 
 
 def source_of(x: Value | None, op_type: str, through: Collection[str] = ()) -> ir.Node | None:

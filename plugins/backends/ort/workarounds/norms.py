@@ -4,9 +4,14 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.plugins import api
-from nnconv.plugins.api import Context, again, attribute, dims, operand, operands, producer, rank
+from nnconv.plugins.api import Context, attribute, dims, operand, operands, producer, rank
 from nnconv.plugins.backend import Faults
-from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, barrier, source_of
+from nnconv.plugins.backends.ort.workarounds.barriers import (
+    FUSED_TYPES,
+    barrier,
+    behind_barrier,
+    source_of,
+)
 
 fault = Faults(seen_in="ONNX Runtime 1.32")
 
@@ -24,7 +29,7 @@ def _norm_apart_from_sum(context: Context, node: ir.Node) -> list[Value] | None:
     fits = all(rank(y) == 1 and not _may_stretch(y, _last_size(x)) for y in parameters if y)
     if fits and attribute(node, "axis", -1) in (-1, 2) and len(node.outputs) == 1:
         return None
-    return again(context.op, node, barrier(context.op, x), *parameters)
+    return behind_barrier(context, node)
 
 
 @fault(
@@ -48,11 +53,8 @@ def _is_norm(power: ir.Node, mean: ir.Node, epsilon: Value, root: ir.Node) -> bo
     x, exponent = operand(power, 0), api.small_constant(power.inputs[1], 1)
     if exponent is None or exponent.ndim or exponent != 2 or rank(x) == 1:
         return False
-    if (
-        api.small_constant(epsilon, 1) is None
-        or rank(epsilon)
-        or not attribute(mean, "keepdims", 1)
-    ):
+    is_number = api.small_constant(epsilon, 1) is not None and not rank(epsilon)
+    if not (is_number and attribute(mean, "keepdims", 1)):
         return False
     if (centring := source_of(x, "Sub")) is not None:
         first, second = (producer(y, "ReduceMean") for y in centring.inputs)

@@ -6,7 +6,7 @@ from onnx_ir import Value
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, operands, producer, rank
 from nnconv.plugins.backend import Faults
-from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, barrier
+from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, behind_barrier
 
 fault = Faults(seen_in="ONNX Runtime 1.32")
 
@@ -53,6 +53,5 @@ def _divide_one_apart(context: Context, node: ir.Node) -> Value | None:
 def _transpose_apart_from_output(context: Context, node: ir.Node) -> list[Value] | None:
     (x,) = operands(node)
     # The optimiser makes a Gemm of a MatMul and the sum that follows.
-    if not x.is_graph_output() or rank(x) != 2 or not producer(x, "Add", "Gemm", "Sum"):
-        return None
-    return again(context.op, node, barrier(context.op, x))
+    is_lost = x.is_graph_output() and rank(x) == 2 and producer(x, "Add", "Gemm", "Sum")
+    return behind_barrier(context, node) if is_lost else None

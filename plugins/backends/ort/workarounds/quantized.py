@@ -7,7 +7,7 @@ from onnx_ir import Value
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, attribute, dims, operand, operands, producer, rank
 from nnconv.plugins.backend import Faults, quantization
-from nnconv.plugins.backends.ort.workarounds.barriers import barrier, source_of
+from nnconv.plugins.backends.ort.workarounds.barriers import barrier, behind_barrier, source_of
 
 _ONE_SCALE = "the optimiser gives data with several scales to kernels that take one"
 
@@ -81,8 +81,7 @@ def _suits_sums(bias: Value, scale: api.Array) -> bool:
 
 @fault("Softmax", api.FLOATS, "the integer kernel rounds 1 / scale down, so 255 levels become 254")
 def _in_floats(context: Context, node: ir.Node) -> list[Value] | None:
-    (x,) = operands(node)
-    return again(context.op, node, barrier(context.op, x)) if dequantizer_of(x) else None
+    return behind_barrier(context, node) if dequantizer_of(node.inputs[0]) else None
 
 
 @fault(
@@ -91,10 +90,9 @@ def _in_floats(context: Context, node: ir.Node) -> list[Value] | None:
     "the integer kernel counts what a ceil_mode window has past the padding",
 )
 def _overhanging_pool_in_floats(context: Context, node: ir.Node) -> list[Value] | None:
-    (x,) = operands(node)
     is_miscounted = attribute(node, "ceil_mode") and attribute(node, "count_include_pad")
-    is_fused = is_miscounted and dequantizer_of(x)
-    return again(context.op, node, barrier(context.op, x)) if is_fused else None
+    is_fused = is_miscounted and dequantizer_of(node.inputs[0])
+    return behind_barrier(context, node) if is_fused else None
 
 
 @fault(
@@ -104,15 +102,11 @@ def _overhanging_pool_in_floats(context: Context, node: ir.Node) -> list[Value] 
     upstream="https://github.com/microsoft/onnxruntime/issues/25259",
 )
 def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
-    x, *parameters = node.inputs
-    earlier = source_of(x, "DequantizeLinear")
-    if x is None or earlier is None or not producer(earlier.inputs[0], "QuantizeLinear"):
+    earlier = source_of(node.inputs[0], "DequantizeLinear")
+    if earlier is None or not producer(earlier.inputs[0], "QuantizeLinear"):
         return None
-    if all(
-        _are_equal(api.optional_operand(node, i), api.optional_operand(earlier, i)) for i in (1, 2)
-    ):
-        return None
-    return again(context.op, node, barrier(context.op, x), *parameters)
+    own, other = ([api.optional_operand(y, i) for i in (1, 2)] for y in (node, earlier))
+    return None if all(map(_are_equal, own, other, strict=True)) else behind_barrier(context, node)
 
 
 @fault(
@@ -121,19 +115,14 @@ def _requantize_apart(context: Context, node: ir.Node) -> list[Value] | None:
     "the optimiser rounds before a MaxPool too, which changes its indices",
 )
 def _quantize_apart_from_indices(context: Context, node: ir.Node) -> list[Value] | None:
-    x, *parameters = operands(node)
-    pool = source_of(x, "MaxPool", ("Squeeze", "Unsqueeze"))
-    if pool is None or len(pool.outputs) == 1:
-        return None
-    return again(context.op, node, barrier(context.op, x), *parameters)
+    pool = source_of(node.inputs[0], "MaxPool", ("Squeeze", "Unsqueeze"))
+    return behind_barrier(context, node) if pool and len(pool.outputs) > 1 else None
 
 
 @fault("QuantizeLinear", api.FLOATS, _ONE_SCALE)
 def _quantize_per_axis_apart(context: Context, node: ir.Node) -> list[Value] | None:
-    x, *parameters = operands(node)
-    if x.producer() is None or not _has_several_scales(node):
-        return None
-    return again(context.op, node, barrier(context.op, x), *parameters)
+    is_fused = operand(node, 0).producer() and _has_several_scales(node)
+    return behind_barrier(context, node) if is_fused else None
 
 
 @fault("DequantizeLinear", (api.INT8, api.UINT8), _ONE_SCALE)
@@ -182,11 +171,9 @@ def _sums_apart(context: Context, node: ir.Node) -> Value | None:
 
 @api.for_each(*api.traits.PRODUCTS)
 def _float_bias_apart(context: Context, node: ir.Node) -> list[Value] | None:
-    x, *others = operands(node)
     bias = api.optional_operand(node, 2)
-    if context.op.opset >= 11 or not dequantizer_of(x) or not bias or dequantizer_of(bias):
-        return None
-    return again(context.op, node, barrier(context.op, x), *others)
+    is_mixed = bias and dequantizer_of(node.inputs[0]) and not dequantizer_of(bias)
+    return behind_barrier(context, node) if is_mixed and context.op.opset < 11 else None
 
 
 @api.for_each("DequantizeLinear", "QuantizeLinear")

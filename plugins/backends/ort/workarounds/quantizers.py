@@ -7,10 +7,7 @@ from nnconv.plugins import api
 from nnconv.plugins.api import Context, attribute, operands, producer
 from nnconv.plugins.backend import Faults, quantization
 
-_FUSED_INTO_QUANTIZE = (
-    *("Clip", "Relu", "Identity"),
-    *("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"),
-)
+_FUSED_INTO_QUANTIZE = quantization.PASS_QUANTIZATION_ON | {"Clip", "Identity", "Relu"}
 
 fault = Faults(seen_in="ONNX Runtime 1.32")
 
@@ -55,11 +52,8 @@ def quantize_unfused(context: Context, node: ir.Node) -> Value | None:
 )
 def dequantize_before_moving(context: Context, node: ir.Node) -> Value | None:
     """int8 with a zero point is safe until opset 21, where QuantizeLinear gains `output_dtype`."""
-    if (
-        operands(node)[0].dtype == api.INT8
-        and api.optional_operand(node, 2)
-        and context.op.opset < 21
-    ):
+    is_safe = operands(node)[0].dtype == api.INT8 and api.optional_operand(node, 2)
+    if is_safe and context.op.opset < 21:
         return None
     return quantization.dequantize_before_moving(context, node)
 

@@ -11,10 +11,7 @@ from nnconv.plugins.api import Context, again, attribute, dims, operands, rank
 from nnconv.plugins.backend import Faults
 from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES
 
-_STOP_TRANSPOSES = frozenset(
-    {"AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "MatMul", "Gemm"}
-)
-_TO_CHANNELS_FIRST = (0, 3, 1, 2)
+_STOP_TRANSPOSES = api.traits.PRODUCTS | {"AveragePool", "GlobalAveragePool"}
 _MOST_NODES_SEARCHED = 64
 
 fault = Faults(seen_in="ONNX Runtime 1.32")
@@ -29,7 +26,7 @@ def resize_untransposed(context: Context, node: ir.Node) -> Value | None:
     if attribute(node, "mode") != "linear" or rank(x) != 4 or "axes" in node.attributes:
         return None
     # A lone Transpose from channels-last is handled well.
-    is_safe = _orders(_upstream(x)) in ([], [_TO_CHANNELS_FIRST])
+    is_safe = _orders(_upstream(x)) in ([], [api.CHANNELS_FIRST])
     if is_safe or api.optional_operand(node, 1) is not None:
         return None
     scales, sizes = (_with_leading_one(op, api.optional_operand(node, i)) for i in (2, 3))
