@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
-from nnconv.converter.emit.declared_shapes import only_inferred_shapes
+from nnconv.converter.emit.declared_shapes import (
+    has_disputed_sizes,
+    only_inferred_shapes,
+    settle_outputs,
+)
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.lowering import lower
-from nnconv.converter.emit.settled_sizes import has_disputed_sizes, settle_outputs
 from nnconv.converter.errors import InputError, UnsupportedError, blamed_on, quoted
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.passes.fitting.driver import place_of

@@ -40,3 +40,17 @@ def _may_read(node: ir.Node, values: set[ir.Value | None]) -> bool:
     """A subgraph can read any value from outside it."""
     has_subgraph = any(x.type is ir.AttributeType.GRAPH for x in node.attributes.values())
     return has_subgraph or not values.isdisjoint(node.inputs)
+
+
+def has_disputed_sizes(model: ir.Model) -> bool:
+    return any(map(_is_disputed, model.graph))
+
+
+def settle_outputs(model: ir.Model) -> None:
+    """Once a node that ONNX miscounts is rewritten, give each value the sizes that now follow."""
+    inference = Inference(model.opset_imports[""])
+    for node in model.graph:
+        for x, inferred in zip(node.outputs, inference.shapes(node), strict=True):
+            if x.shape is not None and inferred is not None and len(inferred) == len(x.shape):
+                pairs = zip(inferred.dims, x.shape.dims, strict=True)
+                x.shape = ir.Shape([new if isinstance(new, int) else old for new, old in pairs])

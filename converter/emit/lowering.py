@@ -7,6 +7,7 @@ from nnconv.converter import __version__
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.errors import InputError, PluginError, blamed_on, printable, quoted
 from nnconv.converter.graph.datatypes import type_name
+from nnconv.converter.graph.dims import shapes_differ
 from nnconv.converter.graph.graph import Graph, Node, Operand
 from nnconv.converter.passes.framework import can_become_output, remove_unused_constants
 
@@ -71,19 +72,12 @@ def _lower_node(op: Emitter, node: Node, operands: list[ir.Value | None]) -> lis
     results = [lowered] if isinstance(lowered, ir.Value) else list(lowered)
     for x, value in zip(node.outputs, results, strict=True):
         shape = value.shape
-        wrong_shape = shape is not None and shape.dims != x.shape and _contradicts(shape, x)
+        wrong_shape = shape is not None and shapes_differ(shape.dims, x.shape)
         if wrong_shape or value.dtype not in (None, x.dtype):
             got = f"{type_name(value.dtype or x.dtype)}{shape}"
             raise PluginError(f"its lowering gives {got}, but its shape rule {x.desc}").at(node)
         op.describe(value, x.desc)
     return results
-
-
-def _contradicts(shape: ir.Shape, x: Operand) -> bool:
-    return len(shape) != x.rank or any(
-        isinstance(a, int) and isinstance(b, int) and a != b
-        for a, b in zip(shape.dims, x.shape, strict=True)
-    )
 
 
 def _origin(node: Node) -> str:

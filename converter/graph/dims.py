@@ -209,13 +209,13 @@ def product(dims: Iterable[Dim]) -> Dim:
     return math.prod(dims)
 
 
-def differ(a: Dim, b: Dim) -> bool:
+def differ(a: object, b: object) -> bool:
     """Whether two dimensions are known to be unequal. Symbols get the benefit of the doubt."""
     return isinstance(a, int) and isinstance(b, int) and a != b
 
 
-def shapes_differ(a: Shape, b: Shape) -> bool:
-    return len(a) != len(b) or any(map(differ, a, b, strict=False))
+def shapes_differ(a: tuple[object, ...], b: tuple[object, ...]) -> bool:
+    return a != b and (len(a) != len(b) or any(map(differ, a, b, strict=True)))
 
 
 def known(dim: Dim, what: str) -> int:

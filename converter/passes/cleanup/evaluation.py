@@ -56,18 +56,6 @@ def _reshape(shape: Shape, attributes: Attributes, x: Array, *_: Array) -> Array
     return x.reshape(shape)
 
 
-def _concat(shape: Shape, attributes: Attributes, *parts: Array) -> Array:
-    return np.concatenate(parts, attributes["axis"])
-
-
-def _transpose(shape: Shape, attributes: Attributes, x: Array) -> Array:
-    return x.transpose(attributes.get("perm"))
-
-
-def _cast(shape: Shape, attributes: Attributes, x: Array) -> Array:
-    return x  # every result is converted to its node's type
-
-
 def _divide(shape: Shape, attributes: Attributes, a: Array, b: Array) -> Any:
     if a.dtype.kind == "f":
         return a / b
@@ -106,9 +94,9 @@ TOTAL: dict[str, Evaluate] = {
     "Abs": _plain(np.abs),
     "Add": _plain(np.add),
     "And": _plain(np.logical_and),
-    "Cast": _cast,
+    "Cast": _plain(np.asarray),  # every result is converted to its node's type
     "Ceil": _plain(np.ceil),
-    "Concat": _concat,
+    "Concat": lambda shape, attributes, *parts: np.concatenate(parts, attributes["axis"]),
     "ConstantOfShape": _fill,
     "Equal": _plain(np.equal),
     "Expand": lambda shape, attributes, x, sizes: np.broadcast_to(x, shape),
@@ -132,7 +120,7 @@ TOTAL: dict[str, Evaluate] = {
     "Sub": _plain(np.subtract),
     "Sum": _variadic(np.add),
     "Tile": _plain(np.tile),
-    "Transpose": _transpose,
+    "Transpose": lambda shape, attributes, x: x.transpose(attributes.get("perm")),
     "Unsqueeze": _reshape,
     "Where": _plain(np.where),
     "Xor": _plain(np.logical_xor),
