@@ -4,9 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Desc, Emitter, Options, Value
+
+
+def as_onnx(op_type: str) -> Callable[..., Value]:
+    """The lowering to an ONNX operator that has the same operands, and options as attributes."""
+    return lambda op, o, *operands: op.emit(op_type, *operands, **asdict(o))
+
+
+def plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The reference of an operator whose options do not affect its result."""
+    return lambda o, *arrays: function(*arrays)
 
 
 def in_bytes(lower: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,7 +1,7 @@
 """What GRU and LSTM have in common: their operands, and how they run along a sequence."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -62,46 +62,43 @@ def budget(wpt: int, activations: Sequence[Activation], steps: api.Dim = 1) -> i
     return wpt + each_step * api.known(steps, "the number of steps")
 
 
-class OnnxWeights(NamedTuple):
-    """W, R and B."""
-
-    input: Value
-    recurrent: Value
-    bias: Value | None
-
-
-def onnx_weights(
+def _onnx_weights(
     op: Emitter, stored: str, wanted: str, hidden: int, weights: Sequence[Value | None]
-) -> OnnxWeights:
-    """The weights with their gates in ONNX's order, and the two biases as one."""
+) -> list[Value | None]:
+    """W, R and B: the weights with their gates in ONNX's order, and the two biases as one."""
     if stored != wanted:
         blocks = np.arange(len(stored) * hidden).reshape(-1, hidden)
         rows = op.const(blocks[[stored.index(gate) for gate in wanted]].ravel(), api.INT64)
         weights = [x and op.Gather(x, rows, axis=1) for x in weights]
     weight, recurrent, *biases = weights
-    assert weight is not None and recurrent is not None
+    assert weight is not None
     if not any(biases):
-        return OnnxWeights(weight, recurrent, None)
+        return [weight, recurrent, None]
     filled = [or_filled(op, x, 0, op.dtype(weight), op.shape(weight)[:2]) for x in biases]
-    return OnnxWeights(weight, recurrent, op.Concat(*filled, axis=1))
+    return [weight, recurrent, op.Concat(*filled, axis=1)]
 
 
 def onnx_name(activation: Activation) -> str:
     return activation[0].upper() + activation[1:]
 
 
-def onnx_attributes(
-    hidden: int, direction: Direction, activations: Sequence[Activation]
-) -> dict[str, object]:
-    names = list(map(onnx_name, activations)) * len(passes(direction))
+def emit_layer(
+    op: Emitter, op_type: str, o: Any, operands: Sequence[Value | None], **attributes: object
+) -> list[Value]:
+    """A GRU or LSTM. `operands` are the input, the four weights, then the states and the rest."""
+    gates, results = {"GRU": ("zrn", 2), "LSTM": ("iofg", 3)}[op_type]
+    weights = _onnx_weights(op, o.layout, gates, o.hidden_size, operands[1:5])
+    direction = getattr(o, "direction", "forward")  # a cell has none
+    names = list(map(onnx_name, o.activations)) * len(passes(direction))
     hard = names.count("HardSigmoid")  # ONNX Runtime's defaults for it are 0, not ONNX's
-    return {
-        "hidden_size": hidden,
+    attributes |= {
+        "hidden_size": o.hidden_size,
         "direction": _ONNX_DIRECTIONS[direction],
         "activations": names,
         "activation_alpha": [0.2] * hard or None,
         "activation_beta": [0.5] * hard or None,
     }
+    return op.multi(op_type, results, operands[0], *weights, None, *operands[5:], **attributes)
 
 
 def with_leading_axis(op: Emitter, *operands: Value | None) -> list[Value | None]:

@@ -8,6 +8,7 @@ from nnconv.plugins import api
 from nnconv.plugins.api import Array, Desc, Emitter, InputError, Operator, Options, Value
 from nnconv.plugins.operators._budgets import ulp
 from nnconv.plugins.operators._checks import broadcast_alike, same
+from nnconv.plugins.operators._lowering import as_onnx
 from nnconv.plugins.operators._numbers import Finite, Number, cast_number
 from nnconv.plugins.operators.elementwise import unary
 
@@ -56,11 +57,7 @@ class Elu(Options):
     alpha: Finite = 1.0
 
 
-def lower_elu(op: Emitter, o: Elu, x: Value) -> Value:
-    return op.Elu(x, alpha=o.alpha)
-
-
-def evaluate_elu(o: Elu, x: Array) -> Array:
+def elu(o: Elu, x: Array) -> Array:
     return np.where(x < 0, o.alpha * np.expm1(x), x)
 
 
@@ -69,11 +66,7 @@ class HardSigmoid(Options):
     beta: Finite = 0.5
 
 
-def lower_hard_sigmoid(op: Emitter, o: HardSigmoid, x: Value) -> Value:
-    return op.HardSigmoid(x, alpha=o.alpha, beta=o.beta)
-
-
-def evaluate_hard_sigmoid(o: HardSigmoid, x: Array) -> Array:
+def hard_sigmoid(o: HardSigmoid, x: Array) -> Array:
     return np.clip(o.alpha * x + o.beta, 0, 1)
 
 
@@ -81,11 +74,7 @@ class LeakyRelu(Options):
     alpha: Finite = 0.01
 
 
-def lower_leaky_relu(op: Emitter, o: LeakyRelu, x: Value) -> Value:
-    return op.LeakyRelu(x, alpha=o.alpha)
-
-
-def evaluate_leaky_relu(o: LeakyRelu, x: Array) -> Array:
+def leaky_relu(o: LeakyRelu, x: Array) -> Array:
     return np.where(x < 0, o.alpha * x, x)
 
 
@@ -128,9 +117,9 @@ OPERATORS = [
     unary("softsign", "Softsign", lambda x: x / (1 + np.abs(x)), api.FLOATS, 3),
     unary("tanh", "Tanh", np.tanh, api.FLOATS, 16),
     Operator("clamp", Clamp, infer_clamp, lower_clamp, evaluate_clamp, types=api.NUMBERS, budget=0),
-    Operator("elu", Elu, same, lower_elu, evaluate_elu, budget=18),
-    Operator("hardSigmoid", HardSigmoid, same, lower_hard_sigmoid, evaluate_hard_sigmoid, budget=2),
-    Operator("leakyRelu", LeakyRelu, same, lower_leaky_relu, evaluate_leaky_relu, budget=ulp(1, 2)),
+    Operator("elu", Elu, same, as_onnx("Elu"), elu, budget=18),
+    Operator("hardSigmoid", HardSigmoid, same, as_onnx("HardSigmoid"), hard_sigmoid, budget=2),
+    Operator("leakyRelu", LeakyRelu, same, as_onnx("LeakyRelu"), leaky_relu, budget=ulp(1, 2)),
     Operator("linear", Linear, same, lower_linear, evaluate_linear, budget=2),
     Operator(
         "prelu", Options, infer_prelu, lower_prelu, evaluate_prelu, types=api.SIGNED, budget=ulp(1)

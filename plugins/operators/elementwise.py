@@ -10,21 +10,14 @@ from nnconv.plugins import api
 from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value
 from nnconv.plugins.operators._budgets import atol, ulp
 from nnconv.plugins.operators._checks import ANY_TYPE, broadcast_alike, same
+from nnconv.plugins.operators._lowering import as_onnx, plain
 
 
 def unary(
-    name: str, onnx: str, function: Callable[[Array], Any], types: api.Types, budget: Any
+    name: str, onnx: str, function: Callable[..., Any], types: api.Types, budget: Any
 ) -> Operator:
     """An operator with one operand and no options, which ONNX has too."""
-    return Operator(
-        name,
-        Options,
-        same,
-        lambda op, o, x: op.emit(onnx, x),
-        lambda o, x: function(x),
-        types=types,
-        budget=budget,
-    )
+    return Operator(name, Options, same, as_onnx(onnx), plain(function), types=types, budget=budget)
 
 
 def infer_binary(o: Options, a: Desc, b: Desc) -> Desc:
@@ -32,15 +25,8 @@ def infer_binary(o: Options, a: Desc, b: Desc) -> Desc:
 
 
 def binary(name: str, onnx: str, function: Callable[[Array, Array], Any], budget: Any) -> Operator:
-    return Operator(
-        name,
-        Options,
-        infer_binary,
-        lambda op, o, a, b: op.emit(onnx, a, b),
-        lambda o, a, b: function(a, b),
-        types=api.NUMBERS,
-        budget=budget,
-    )
+    functions = infer_binary, as_onnx(onnx), plain(function)
+    return Operator(name, Options, *functions, types=api.NUMBERS, budget=budget)
 
 
 def sign(x: Array) -> Array:

@@ -39,7 +39,7 @@ def infer_gru(
 
 
 def lower_gru(op: Emitter, o: Gru, x: Value, *operands: Value | None) -> list[Value]:
-    sequence, hidden = _emit(op, o, o.direction, x, *operands)
+    sequence, hidden = _emit(op, o, x, *operands)
     return [hidden, sequence] if o.return_sequence else [hidden]
 
 
@@ -64,7 +64,7 @@ def infer_cell(
 
 def lower_cell(op: Emitter, o: GruCell, *operands: Value | None) -> Value:
     x, weight, recurrent, hidden, *biases = recurrence.with_leading_axis(op, *operands)
-    return op.Squeeze(_emit(op, o, "forward", x, weight, recurrent, *biases, hidden)[1], [0])
+    return op.Squeeze(_emit(op, o, x, weight, recurrent, *biases, hidden)[1], [0])
 
 
 def cell(
@@ -73,18 +73,8 @@ def cell(
     return _step(o, x, [hidden], weight, recurrent, *biases)[0]
 
 
-def _emit(op: Emitter, o: GruCell, direction: Direction, *operands: Value | None) -> list[Value]:
-    x, *weights, hidden = operands
-    return op.multi(
-        "GRU",
-        2,
-        x,
-        *recurrence.onnx_weights(op, o.layout, "zrn", o.hidden_size, weights),
-        None,
-        hidden,
-        linear_before_reset=o.reset_after,
-        **recurrence.onnx_attributes(o.hidden_size, direction, o.activations),
-    )
+def _emit(op: Emitter, o: GruCell, *operands: Value | None) -> list[Value]:
+    return recurrence.emit_layer(op, "GRU", o, operands, linear_before_reset=o.reset_after)
 
 
 def _step(

@@ -48,13 +48,21 @@ def _in_range(op: Emitter, indices: Value, dims: api.Shape, dtype: api.DataType)
     return op.cast(clamped, dtype)
 
 
-def _along(op: Emitter, o: Axis, x: Value, indices: Value) -> Value:
-    dtype = api.INT64 if indices.dtype == api.INT64 else api.INT32
-    return _in_range(op, indices, (op.shape(x)[o.axis],), dtype)
+def along_axis(op_type: str) -> Callable[..., Value]:
+    def lower(op: Emitter, o: Axis, x: Value, indices: Value, *updates: Value) -> Value:
+        dtype = api.INT64 if indices.dtype == api.INT64 else api.INT32
+        indices = _in_range(op, indices, (op.shape(x)[o.axis],), dtype)
+        return op.emit(op_type, x, indices, *updates, axis=o.axis)
+
+    return lower
 
 
-def _coordinates(op: Emitter, x: Value, indices: Value) -> Value:
-    return _in_range(op, indices, op.shape(x)[: _depth(op.shape(indices))], api.INT64)
+def at_coordinates(op_type: str) -> Callable[..., Value]:
+    def lower(op: Emitter, o: Options, x: Value, indices: Value, *updates: Value) -> Value:
+        sizes = op.shape(x)[: _depth(op.shape(indices))]
+        return op.emit(op_type, x, _in_range(op, indices, sizes, api.INT64), *updates)
+
+    return lower
 
 
 def _depth(indices: api.Shape) -> int:
@@ -81,11 +89,7 @@ def infer_gather(o: Axis, input: Desc, indices: Desc) -> Desc:
     return input.with_shape((*input.shape[: o.axis], *indices.shape, *input.shape[o.axis + 1 :]))
 
 
-def lower_gather(op: Emitter, o: Axis, x: Value, indices: Value) -> Value:
-    return op.Gather(x, _along(op, o, x, indices), axis=o.axis)
-
-
-def evaluate_gather(o: Axis, x: Array, indices: Array) -> Array:
+def gather(o: Axis, x: Array, indices: Array) -> Array:
     return np.take(x, _clamped(indices, x.shape[o.axis]), o.axis)
 
 
@@ -99,11 +103,7 @@ def infer_gather_elements(o: Axis, input: Desc, indices: Desc) -> Desc:
     return input.with_shape(indices.shape)
 
 
-def lower_gather_elements(op: Emitter, o: Axis, x: Value, indices: Value) -> Value:
-    return op.GatherElements(x, _along(op, o, x, indices), axis=o.axis)
-
-
-def evaluate_gather_elements(o: Axis, x: Array, indices: Array) -> Array:
+def gather_elements(o: Axis, x: Array, indices: Array) -> Array:
     return np.take_along_axis(x, _clamped(indices, x.shape[o.axis]), o.axis)
 
 
@@ -114,11 +114,7 @@ def infer_gather_nd(o: Options, input: Desc, indices: Desc) -> Desc:
     return input.with_shape((*indices.shape[:-1], *input.shape[depth:]))
 
 
-def lower_gather_nd(op: Emitter, o: Options, x: Value, indices: Value) -> Value:
-    return op.GatherND(x, _coordinates(op, x, indices))
-
-
-def evaluate_gather_nd(o: Options, x: Array, indices: Array) -> Array:
+def gather_nd(o: Options, x: Array, indices: Array) -> Array:
     return x[_index_tuple(x, indices)]
 
 
@@ -126,11 +122,7 @@ def infer_scatter_elements(o: Axis, input: Desc, indices: Desc, updates: Desc) -
     return _check_updates(input, updates, infer_gather_elements(o, input, indices))
 
 
-def lower_scatter_elements(op: Emitter, o: Axis, x: Value, indices: Value, updates: Value) -> Value:
-    return op.ScatterElements(x, _along(op, o, x, indices), updates, axis=o.axis)
-
-
-def evaluate_scatter_elements(o: Axis, x: Array, indices: Array, updates: Array) -> Array:
+def scatter_elements(o: Axis, x: Array, indices: Array, updates: Array) -> Array:
     result = x.copy()
     np.put_along_axis(result, _clamped(indices, x.shape[o.axis]), updates, o.axis)
     return result
@@ -140,11 +132,7 @@ def infer_scatter_nd(o: Options, input: Desc, indices: Desc, updates: Desc) -> D
     return _check_updates(input, updates, infer_gather_nd(o, input, indices))
 
 
-def lower_scatter_nd(op: Emitter, o: Options, x: Value, indices: Value, updates: Value) -> Value:
-    return op.ScatterND(x, _coordinates(op, x, indices), updates)
-
-
-def evaluate_scatter_nd(o: Options, x: Array, indices: Array, updates: Array) -> Array:
+def scatter_nd(o: Options, x: Array, indices: Array, updates: Array) -> Array:
     result = x.copy()
     result[_index_tuple(x, indices)] = updates
     return result
@@ -173,22 +161,18 @@ def indexing(
 
 
 OPERATORS = [
-    indexing("gather", Axis, infer_gather, lower_gather, evaluate_gather, with_axes=("input",)),
+    indexing("gather", Axis, infer_gather, along_axis("Gather"), gather, with_axes=("input",)),
     indexing(
-        "gatherElements",
-        Axis,
-        infer_gather_elements,
-        lower_gather_elements,
-        evaluate_gather_elements,
+        "gatherElements", Axis, infer_gather_elements, along_axis("GatherElements"), gather_elements
     ),
-    indexing("gatherND", Options, infer_gather_nd, lower_gather_nd, evaluate_gather_nd),
+    indexing("gatherND", Options, infer_gather_nd, at_coordinates("GatherND"), gather_nd),
     indexing(
         "scatterElements",
         Axis,
         infer_scatter_elements,
-        lower_scatter_elements,
-        evaluate_scatter_elements,
+        along_axis("ScatterElements"),
+        scatter_elements,
         with_axes=("input", "indices", "updates"),
     ),
-    indexing("scatterND", Options, infer_scatter_nd, lower_scatter_nd, evaluate_scatter_nd),
+    indexing("scatterND", Options, infer_scatter_nd, at_coordinates("ScatterND"), scatter_nd),
 ]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from nnconv.plugins import api
-from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value
+from nnconv.plugins.api import Desc, Emitter, Operator, Options, Value
 from nnconv.plugins.operators._checks import broadcast_alike
+from nnconv.plugins.operators._lowering import plain
 
 
 def infer_pair(o: Options, a: Desc, b: Desc) -> Desc:
@@ -35,9 +36,7 @@ def predicate(
         truth = op.emit(onnx, *operands)
         return op.cast(op.Not(truth) if negated else truth, api.UINT8)
 
-    return Operator(
-        name, Options, infer, lower, lambda o, *arrays: function(*arrays), budget=0, **signature
-    )
+    return Operator(name, Options, infer, lower, plain(function), budget=0, **signature)
 
 
 def infer_where(o: Options, condition: Desc, true_value: Desc, false_value: Desc) -> Desc:
@@ -47,10 +46,6 @@ def infer_where(o: Options, condition: Desc, true_value: Desc, false_value: Desc
 
 def lower_where(op: Emitter, o: Options, condition: Value, a: Value, b: Value) -> Value:
     return op.Where(op.cast(condition, api.DataType.BOOL), a, b)
-
-
-def evaluate_where(o: Options, condition: Array, a: Array, b: Array) -> Array:
-    return np.where(condition != 0, a, b)
 
 
 OPERATORS = [
@@ -71,7 +66,7 @@ OPERATORS = [
         Options,
         infer_where,
         lower_where,
-        evaluate_where,
+        plain(np.where),
         types={"condition": (api.UINT8,), "trueValue": api.NUMBERS, "falseValue": api.NUMBERS},
         budget=0,
     ),

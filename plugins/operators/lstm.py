@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def lower_lstm(op: Emitter, o: Lstm, x: Value, *operands: Value | None) -> list[
     *weights, peephole, hidden, cell = operands
     if peephole is not None and _peeps_at_output(o, peephole):
         return _unrolled(op, o, x, [*weights, peephole], [hidden, cell])
-    sequence, *states = _emit(op, o, o.direction, x, weights, [hidden, cell, peephole])
+    sequence, *states = recurrence.emit_layer(op, "LSTM", o, [x, *weights, hidden, cell, peephole])
     return [*states, sequence] if o.return_sequence else states
 
 
@@ -84,39 +84,13 @@ def lower_cell(op: Emitter, o: LstmCell, x: Value, *operands: Value | None) -> l
     weights, states = [weight, recurrent, bias, recurrent_bias], [hidden, cell]
     if peephole is not None and _peeps_at_output(o, peephole):
         return _emit_step(op, o, x, states, [*weights, peephole])
-    step, *rest = recurrence.with_leading_axis(op, x, *weights, *states, peephole)
-    return [op.Squeeze(y, [0]) for y in _emit(op, o, "forward", step, rest[:4], rest[4:])[1:]]
+    one_step = recurrence.with_leading_axis(op, x, *weights, *states, peephole)
+    return [op.Squeeze(y, [0]) for y in recurrence.emit_layer(op, "LSTM", o, one_step)[1:]]
 
 
-def cell(
-    o: LstmCell,
-    x: Array,
-    weight: Array,
-    recurrent: Array,
-    hidden: Array,
-    memory: Array,
-    *optional: Array | None,
-) -> list[Array]:
+def cell(o: LstmCell, x: Array, weight: Array, recurrent: Array, *others: Any) -> list[Array]:
+    hidden, memory, *optional = others
     return _step(o, x, [hidden, memory], weight, recurrent, *optional)
-
-
-def _emit(
-    op: Emitter,
-    o: LstmCell,
-    direction: Direction,
-    x: Value | None,
-    weights: Sequence[Value | None],
-    states_and_peephole: Sequence[Value | None],
-) -> list[Value]:
-    return op.multi(
-        "LSTM",
-        3,
-        x,
-        *recurrence.onnx_weights(op, o.layout, "iofg", o.hidden_size, weights),
-        None,
-        *states_and_peephole,
-        **recurrence.onnx_attributes(o.hidden_size, direction, o.activations),
-    )
 
 
 def _peeps_at_output(o: LstmCell, peephole: Value) -> bool:

@@ -5,6 +5,7 @@ import numpy as np
 from nnconv.plugins import api
 from nnconv.plugins.api import Array, Desc, Emitter, InputError, Operator, Options, Value
 from nnconv.plugins.operators._checks import check_operand
+from nnconv.plugins.operators._lowering import as_onnx, plain
 from nnconv.plugins.operators._numbers import Finite
 
 
@@ -12,14 +13,6 @@ def infer_matmul(o: Options, a: Desc, b: Desc) -> Desc:
     check_operand("b", b, a.dtype)
     _check_inner(a.shape[-1], b.shape[-2])
     return a.with_shape((*api.broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]))
-
-
-def lower_matmul(op: Emitter, o: Options, a: Value, b: Value) -> Value:
-    return op.MatMul(a, b)
-
-
-def matmul(o: Options, a: Array, b: Array) -> Array:
-    return np.asarray(a @ b)
 
 
 def matmul_budget(o: Options, a: Desc, b: Desc) -> int:
@@ -69,8 +62,8 @@ OPERATORS = [
         "matmul",
         Options,
         infer_matmul,
-        lower_matmul,
-        matmul,
+        as_onnx("MatMul"),
+        plain(np.matmul),
         ranks=dict.fromkeys("ab", range(2, api.MAX_RANK + 1)),
         budget=matmul_budget,
     ),
