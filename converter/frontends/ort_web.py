@@ -12,7 +12,7 @@ from nnconv.converter.errors import InputError, located, quoted
 from nnconv.converter.frontends.document import Document, checked
 from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.frontends.tensor_data import parse_tensor
-from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.datatypes import NIBBLES, NUMBERS, Array, type_name
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.settings import DEFAULT_OPSET
 from nnconv.converter.source import Example, Reading, Source
@@ -30,18 +30,9 @@ _ATTRIBUTE_TYPES: dict[str, Any] = {
     "string": str,
     "strings": list[str],
 }
-_TENSOR_TYPES = {
-    "float16": ir.DataType.FLOAT16,
-    "float32": ir.DataType.FLOAT,
-    "float64": ir.DataType.DOUBLE,
-    "bool": ir.DataType.BOOL,
-    "string": ir.DataType.STRING,
-    **{
-        f"{kind}{bits}": ir.DataType[f"{kind}{bits}".upper()]
-        for kind in ("int", "uint")
-        for bits in (4, 8, 16, 32, 64)
-    },
-}
+_NOT_IN_WEBNN = (ir.DataType.DOUBLE, ir.DataType.INT16, ir.DataType.UINT16, ir.DataType.BOOL)
+_TENSOR_TYPES = {type_name(dtype): dtype for dtype in (*NUMBERS, *NIBBLES, *_NOT_IN_WEBNN)}
+_TENSOR_TYPES["string"] = ir.DataType.STRING
 
 
 class _Tensor(msgspec.Struct):

@@ -39,12 +39,12 @@ class _Option(NamedTuple):
 
 @lark.v_args(inline=True)
 class _ToJson(lark.Transformer[lark.Token, Any]):
-    """One method for each rule and token of the grammar."""
+    """One method for each rule and token of the grammar. The four blocks stay trees."""
 
-    def start(self, name: str, version: str, *blocks: tuple[str, list[Any]]) -> dict[str, Any]:
+    def start(self, name: str, version: str, *blocks: lark.Tree[Any]) -> dict[str, Any]:
         items: dict[str, list[Any]] = {"inputs": [], "consts": [], "nodes": [], "outputs": []}
-        for kind, content in blocks:
-            items[kind] += content
+        for block in blocks:
+            items[block.data] += block.children
         return {
             "version": int(version[1:]),
             "inputs": _unique(items["inputs"]),
@@ -52,18 +52,6 @@ class _ToJson(lark.Transformer[lark.Token, Any]):
             "nodes": items["nodes"],
             "outputs": {output: output for output in items["outputs"]},
         }
-
-    def inputs(self, *items: object) -> object:
-        return "inputs", items
-
-    def consts(self, *items: object) -> object:
-        return "consts", items
-
-    def nodes(self, *items: object) -> object:
-        return "nodes", items
-
-    def outputs(self, *items: object) -> object:
-        return "outputs", items
 
     def declaration(self, name: str, short_type: str, *rest: Any) -> object:
         has_init = bool(rest) and isinstance(rest[-1], dict)

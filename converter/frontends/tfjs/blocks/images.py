@@ -30,28 +30,21 @@ def resize(
         for factor, size, new in zip(factors, old, sizes, strict=True)
     )
     fixed = [dim for dim in (*old, *sizes) if isinstance(dim, int)]
-    if (
-        nearest
-        and (align_corners or not is_whole)
-        and len(fixed) == 4
-        and max(fixed) <= _LARGEST_TABLE
-    ):
+    fits_table = len(fixed) == 4 and max(fixed) <= _LARGEST_TABLE
+    if nearest and (align_corners or not is_whole) and fits_table:
         # A runtime's float32 coordinates would pick the other pixel at some ties.
         for axis in (1, 2):
             pixels = _nearest_pixels(b, fixed[axis - 1], fixed[axis + 1], align_corners, half_pixel)
             x = b.gather(x, pixels, axis=axis)
         return x
+    coordinates = "half_pixel" if half_pixel else "asymmetric"
     y = b.resize(
         arithmetic.floats(b, x),
         b.sizes.settled((batch, *sizes, channels)),
         sizes=None if is_whole else b.vector(sizes),
         scales=factors if is_whole else None,
         mode="nearest" if nearest else "linear",
-        coordinates="align_corners"
-        if align_corners
-        else "half_pixel"
-        if half_pixel
-        else "asymmetric",
+        coordinates="align_corners" if align_corners else coordinates,
     )
     return arithmetic.cast(b, y, x.dtype) if nearest else y
 

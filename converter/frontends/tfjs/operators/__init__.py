@@ -5,27 +5,12 @@ attribute so that the model cannot run, they follow TensorFlow.
 """
 
 from importlib import import_module
+from pkgutil import iter_modules
 
 from nnconv.converter.frontends.tfjs.operators.spectral import with_complex_numbers
 
-_FAMILIES = (
-    "atrous",
-    "convolution",
-    "creation",
-    "detection",
-    "elementwise",
-    "image",
-    "lists",
-    "matrices",
-    "movement",
-    "reduction",
-    "slicing",
-)
+_MODULES = [import_module(module.name) for module in iter_modules(__path__, f"{__name__}.")]
 
 OPERATORS = with_complex_numbers(
-    {
-        name: convert
-        for family in _FAMILIES
-        for name, convert in import_module(f"{__name__}.{family}").OPERATORS.items()
-    }
+    {name: f for module in _MODULES for name, f in getattr(module, "OPERATORS", {}).items()}
 )
