@@ -69,7 +69,7 @@ from nnconv.converter.passes.framework import (
     walk,
 )
 from nnconv.converter.passes.layout.axes import CHANNELS_FIRST
-from nnconv.converter.passes.layout.transposes import moves_no_data, permutation_of
+from nnconv.converter.passes.layout.transposes import is_view, moves_no_data, permutation_of
 from nnconv.converter.passes.matching import (
     SMALL,
     Sizes,
@@ -122,7 +122,7 @@ __all__ = [  # noqa: RUF022
     "constant_of", "SMALL", "Sizes", "attribute", "data_type_of", "dims", "either_way", "ints",
     "is_constant", "operand", "operands", "optional_operand", "producer", "rank", "reduced_axes",
     "same_shape", "slice_cuts", "small_constant", "sole_user", "static_shape", "use_count",
-    "CHANNELS_FIRST", "moves_no_data", "permutation_of",
+    "CHANNELS_FIRST", "is_view", "moves_no_data", "permutation_of",
     # Passes: sets of ONNX operators, and questions about convolutions
     "traits", "affine", "images", "padding",
 ]  # fmt: skip

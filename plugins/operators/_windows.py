@@ -53,17 +53,13 @@ class Axis(NamedTuple):
 
 def axes_of(o: Strided, sizes: Sequence[api.Dim], window: Sequence[api.Dim]) -> list[Axis]:
     """The height's and the width's."""
-    axes = []
+    axes, is_same = [], isinstance(o, Sliding) and o.auto_pad == "same-upper"
     for i, name in enumerate(("height", "width")):
         taps = api.known(window[i], f"the window's {name}")
         before, after = o.padding[2 * i : 2 * i + 2]
         axis = Axis(name, sizes[i], taps, o.strides[i], o.dilations[i], before, after)
-        axes.append(_padded_same(axis) if isinstance(o, Sliding) and _is_same(o) else axis)
+        axes.append(_padded_same(axis) if is_same else axis)
     return axes
-
-
-def _is_same(o: Sliding) -> bool:
-    return o.auto_pad == "same-upper"
 
 
 def _padded_same(axis: Axis) -> Axis:
@@ -99,7 +95,7 @@ def reference_windows(
     strides, dilations, sizes = np.array(o.strides), np.array(o.dilations), np.array(x.shape[2:])
     spans = dilations * (np.array(window) - 1) + 1
     before, after = np.reshape(o.padding, (2, 2)).T
-    if _is_same(o):
+    if o.auto_pad == "same-upper":
         needed = np.maximum((-(-sizes // strides) - 1) * strides + spans - sizes, 0)
         before, after = needed // 2, (needed + 1) // 2
     widths = [(0, 0), (0, 0), *zip(before, after + overhang, strict=True)]

@@ -18,10 +18,6 @@ def gelu(x: Array) -> Array:
     return 0.5 * x * np.vectorize(math.erfc, "d")(-x / math.sqrt(2))
 
 
-def sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
-
-
 class Clamp(Options):
     min_value: Number = -math.inf
     max_value: Number = math.inf
@@ -112,7 +108,7 @@ OPERATORS = [
     unary("gelu", "Gelu", gelu, api.FLOATS, 18),
     unary("hardSwish", "HardSwish", lambda x: x * np.clip(x + 3, 0, 6) / 6, api.FLOATS, 4),
     unary("relu", "Relu", lambda x: np.maximum(x, 0), api.SIGNED, 0),
-    unary("sigmoid", "Sigmoid", sigmoid, api.FLOATS, ulp(34, 10)),
+    unary("sigmoid", "Sigmoid", lambda x: 1 / (1 + np.exp(-x)), api.FLOATS, ulp(34, 10)),
     unary("softplus", "Softplus", lambda x: np.logaddexp(x, 0), api.FLOATS, 18),
     unary("softsign", "Softsign", lambda x: x / (1 + np.abs(x)), api.FLOATS, 3),
     unary("tanh", "Tanh", np.tanh, api.FLOATS, 16),

@@ -24,9 +24,15 @@ def infer_binary(o: Options, a: Desc, b: Desc) -> Desc:
     return broadcast_alike(a=a, b=b)
 
 
-def binary(name: str, onnx: str, function: Callable[[Array, Array], Any], budget: Any) -> Operator:
+def binary(
+    name: str,
+    onnx: str,
+    function: Callable[[Array, Array], Any],
+    budget: Any,
+    types: api.Types = api.NUMBERS,
+) -> Operator:
     functions = infer_binary, as_onnx(onnx), plain(function)
-    return Operator(name, Options, *functions, types=api.NUMBERS, budget=budget)
+    return Operator(name, Options, *functions, types=types, budget=budget)
 
 
 def sign(x: Array) -> Array:

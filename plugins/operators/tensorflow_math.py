@@ -4,7 +4,7 @@ import numpy as np
 
 from nnconv.plugins import api
 from nnconv.plugins.api import Array, Desc, Emitter, Operator, Options, Value, require
-from nnconv.plugins.operators.elementwise import infer_binary, unary
+from nnconv.plugins.operators.elementwise import binary, infer_binary, unary
 
 _TRIGONOMETRY = {
     "Acos": np.arccos,
@@ -80,15 +80,7 @@ OPERATORS = [
         floor_div,
         types=(api.FLOAT32, api.INT32),
     ),
-    Operator(
-        "bitwiseAnd",
-        Options,
-        infer_binary,
-        lambda op, o, a, b: op.BitwiseAnd(a, b),
-        lambda o, a, b: a & b,
-        types=(api.INT32,),
-        budget=0,
-    ),
+    binary("bitwiseAnd", "BitwiseAnd", np.bitwise_and, 0, (api.INT32,)),
     Operator("dft", Dft, infer_dft, lower_dft, dft, types=(api.FLOAT32,), ranks={"input": 3}),
     truth("fromBool", api.DataType.BOOL, api.UINT8),
     truth("toBool", api.UINT8, api.DataType.BOOL),

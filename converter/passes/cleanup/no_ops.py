@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from nnconv.converter.passes.framework import Context, can_become_output, rewrite
+from nnconv.converter.passes.framework import Context, can_become_output, for_each
 from nnconv.converter.passes.matching import (
     either_way,
     ints,
@@ -22,19 +22,6 @@ from nnconv.converter.passes.matching import (
     small_constant,
     use_count,
 )
-
-
-def remove_no_ops(context: Context) -> int:
-    return rewrite(context, dict.fromkeys(_UNCHANGED, _bypass))
-
-
-def _bypass(context: Context, node: ir.Node) -> ir.Value | None:
-    x = _UNCHANGED[node.op_type](node)
-    if x is None:
-        return None
-    # For an output, this node is as good as an Identity.
-    needed = node.outputs[0].is_graph_output() and not can_become_output(x)
-    return None if needed and x in node.inputs else x
 
 
 def _when(test: Callable[[ir.Node], object]) -> Callable[[ir.Node], ir.Value | None]:
@@ -106,3 +93,13 @@ _UNCHANGED: dict[str, Callable[[ir.Node], ir.Value | None]] = {
     **dict.fromkeys(("Concat", "Max", "Min", "Sum"), _when(lambda node: len(node.inputs) == 1)),
     **dict.fromkeys(("Expand", "Flatten", "Reshape", "Tile"), _when(_keeps_shape)),
 }
+
+
+@for_each(*_UNCHANGED)
+def remove_no_ops(context: Context, node: ir.Node) -> ir.Value | None:
+    x = _UNCHANGED[node.op_type](node)
+    if x is None:
+        return None
+    # For an output, this node is as good as an Identity.
+    needed = node.outputs[0].is_graph_output() and not can_become_output(x)
+    return None if needed and x in node.inputs else x

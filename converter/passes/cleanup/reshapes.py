@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.passes.framework import Context, for_each
-from nnconv.converter.passes.layout.transposes import moves_no_data, permutation_of
+from nnconv.converter.passes.layout.transposes import is_view
 from nnconv.converter.passes.matching import (
     dims,
     ints,
@@ -66,7 +66,4 @@ def _is_view(node: ir.Node) -> bool:
     if node.op_type == "Expand":
         before, after = static_shape(node.inputs[0]), static_shape(node.outputs[0])
         return before is not None and after is not None and math.prod(before) == math.prod(after)
-    if node.op_type != "Transpose":
-        return True
-    permutation = permutation_of(node)
-    return permutation is not None and moves_no_data(dims(node.inputs[0]), permutation)
+    return is_view(node)

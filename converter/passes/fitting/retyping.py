@@ -6,7 +6,6 @@ Max(a: uint8, b: uint8)   =>   Cast(Max(Cast(a, int32), Cast(b, int32)), uint8)
 from collections.abc import Callable
 from typing import Literal
 
-import ml_dtypes
 import onnx_ir as ir
 from onnx_ir import DataType, Value
 
@@ -45,8 +44,7 @@ def limits(dtype: DataType) -> tuple[int, int]:
         return 0, 1
     if dtype == FLOAT32:
         return -_LARGEST_EXACT_FLOAT32, _LARGEST_EXACT_FLOAT32
-    info = ml_dtypes.iinfo(dtype.numpy())  # type: ignore[no-untyped-call,unused-ignore]
-    return int(info.min), int(info.max)
+    return int(dtype.min), int(dtype.max)
 
 
 def fits(x: Value, dtype: DataType) -> bool:

@@ -9,9 +9,18 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.graph.datatypes import INT64
 from nnconv.converter.passes.framework import Context, rewrite
-from nnconv.converter.passes.matching import Sizes, attribute, operand, producer, rank, use_count
+from nnconv.converter.passes.matching import (
+    Sizes,
+    attribute,
+    dims,
+    operand,
+    producer,
+    rank,
+    use_count,
+)
 
 type Permutation = tuple[int, ...]
 """As in ONNX and NumPy: axis `i` of the result is axis `permutation[i]` of the operand."""
@@ -76,3 +85,10 @@ def is_identity(permutation: Sequence[int]) -> bool:
 def moves_no_data(sizes: Sizes | None, permutation: Permutation) -> bool:
     """Whether only axes of size 1 change places."""
     return sizes is not None and is_identity([axis for axis in permutation if sizes[axis] != 1])
+
+
+def is_view(node: ir.Node) -> bool:
+    """Whether a node changes only the shape: a reshape, or a Transpose that moves no data."""
+    if (permutation := permutation_of(node)) is None:
+        return node.op_type in RESHAPES
+    return moves_no_data(dims(node.inputs[0]), permutation)

@@ -94,11 +94,8 @@ def extreme_by_position(context: Context, node: ir.Node) -> Value | None:
 @fault("Pad", api.INTEGERS, "the padding value is rounded to float32")
 def pad_with_a_large_integer(context: Context, node: ir.Node) -> ir.Value | None:
     value = api.optional_operand(node, 2)
-    return (
-        None
-        if value is None or retyping.fits(value, api.FLOAT32)
-        else movement.pad_by_gathering(context, node)
-    )
+    is_exact = value is None or retyping.fits(value, api.FLOAT32)
+    return None if is_exact else movement.pad_by_gathering(context, node)
 
 
 @fault("BitShift", api.INTEGERS, THROUGH_FLOAT)

@@ -117,18 +117,11 @@ def _is_computed_in_place(x: Value, apart_from: ir.Node) -> bool:
                 leading = (dims(result) or ())[: attribute(user, "axis")]
                 if not any(isinstance(size, int) and size > 1 for size in leading):
                     return True
-            elif user is not apart_from and position == 0 and _is_view(user):
+            elif user is not apart_from and position == 0 and api.is_view(user):
                 if result.is_graph_output():
                     return True
                 pending.append(result)
     return False
-
-
-def _is_view(node: ir.Node) -> bool:
-    if node.op_type == "Transpose":
-        order = api.permutation_of(node)
-        return order is not None and api.moves_no_data(dims(node.inputs[0]), order)
-    return node.op_type in traits.RESHAPES
 
 
 @fault(

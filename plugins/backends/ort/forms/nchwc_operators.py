@@ -156,11 +156,8 @@ def _gate(context: Context, node: ir.Node, blocked: Blocked) -> bool:
 
 def _global_mean(context: Context, node: ir.Node, blocked: Blocked) -> bool:
     op, x = context.op, operand(node, 0)
-    if (
-        not averages_image(node)
-        or images.image_channels(x) % BLOCK
-        or not _wanted(context, "global_mean")
-    ):
+    fits = averages_image(node) and images.image_channels(x) % BLOCK == 0
+    if not (fits and _wanted(context, "global_mean")):
         return False
     blocked.add(mean := op.GlobalAveragePool(x))
     api.replace(op, node, [mean if attribute(node, "keepdims", 1) else op.Flatten(mean)])

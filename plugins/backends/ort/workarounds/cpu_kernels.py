@@ -20,13 +20,9 @@ fault = Faults(seen_in="ONNX Runtime 1.32")
 def cast_that_rounds(context: Context, node: ir.Node) -> Value | None:
     """A cast to float16, there and back, and then the one that the runtime may drop."""
     op, (x,), users = context.op, operands(node), node.outputs[0].uses()
-    if (
-        attribute(node, "to") != api.FLOAT16
-        or context.may_change.rounding
-        or op.dtype(x).bitwidth <= 8
-    ):
+    if attribute(node, "to") != api.FLOAT16 or context.may_change.rounding:
         return None
-    if all(user.op_type == "Cast" for user, _ in users):
+    if op.dtype(x).bitwidth <= 8 or all(user.op_type == "Cast" for user, _ in users):
         return None
     rounded = op.Cast(op.Cast(x, to=api.FLOAT16), to=api.FLOAT32)
     # With nothing between them, all three go if a constant makes the optimiser run again.

@@ -69,11 +69,8 @@ def _holder_of_weights(product: ir.Node) -> tuple[ir.Node, int, int] | None:
     if product.domain or product.op_type not in ("Conv", "Gemm", "MatMul"):
         return None
     of_x, of_weights = map(dequantizer_of, product.inputs[:2])
-    return (
-        (of_weights, 0, 2)
-        if of_x and of_weights and api.static_shape(of_weights.inputs[1]) is not None
-        else None
-    )
+    is_fused = of_x and of_weights and api.static_shape(of_weights.inputs[1]) is not None
+    return (of_weights, 0, 2) if of_weights and is_fused else None
 
 
 def _may_saturate(product: ir.Node, weights: Value, zero_point: Value | None) -> bool:
