@@ -88,7 +88,7 @@ def emit_layer(
     """A GRU or LSTM. `operands` are the input, the four weights, then the states and the rest."""
     gates, results = {"GRU": ("zrn", 2), "LSTM": ("iofg", 3)}[op_type]
     weights = _onnx_weights(op, o.layout, gates, o.hidden_size, operands[1:5])
-    direction = getattr(o, "direction", "forward")  # a cell has none
+    direction: Direction = getattr(o, "direction", "forward")  # a cell has none
     names = list(map(onnx_name, o.activations)) * len(passes(direction))
     hard = names.count("HardSigmoid")  # ONNX Runtime's defaults for it are 0, not ONNX's
     attributes |= {
