@@ -1,6 +1,6 @@
 """The errors that users see. Each names the place, the cause and, if there is one, the way out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -52,6 +52,22 @@ class PluginWarning(UserWarning):
 
 class UnsupportedError(NnconvError):
     """A valid model needs an operator, type or rank that the device lacks."""
+
+    refusals: Mapping[str, str] = {}
+    """The reason at each place, if the cause is a list of them."""
+    remedies: Mapping[str, str] = {}
+    """What to do, for the places that have a way out of their own."""
+
+    @classmethod
+    def listing(
+        cls, device: str, refusals: Mapping[str, str], remedies: Mapping[str, str] | None = None
+    ) -> Self:
+        """Each reason continues a sentence that starts with the device's name."""
+        lines = (f"{place}: {device} {reason}" for place, reason in refusals.items())
+        remedies = remedies or {}
+        error = cls("\n".join(lines), "\n".join(dict.fromkeys(remedies.values())) or None)
+        error.refusals, error.remedies = refusals, remedies
+        return error
 
 
 class MissingDeviceError(NnconvError):

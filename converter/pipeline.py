@@ -15,8 +15,8 @@ from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.lowering import lower
 from nnconv.converter.errors import InputError, UnsupportedError, blamed_on, quoted
 from nnconv.converter.graph.graph import Graph
-from nnconv.converter.passes.fitting.driver import place_of
 from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET, OpsetTooOld
+from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, STAGES, Context, Pass
 from nnconv.converter.passes.opset import downgrade, nearest_to, working_opset
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade

@@ -14,6 +14,7 @@ from nnconv.converter.graph.extraction import cut, pin
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.operator import Operator
 from nnconv.converter.graph.tolerance import Tolerance
+from nnconv.converter.selection import selects
 from nnconv.converter.settings import Settings
 
 if TYPE_CHECKING:
@@ -122,6 +123,15 @@ class Reading:
             raise InputError(f"{quoted(name)} is a link that leaves the model's folder", hint)
         self.files[path] = None
         return path
+
+
+def only_source(sources: Sequence[Source], select: str | None) -> Source:
+    selected = [source for source in sources if selects(select, source.name)]
+    if not selected:
+        raise InputError(f"no case matches {quoted(select)}" if sources else "there is no graph")
+    if len(selected) > 1:
+        raise InputError(f"it has {len(selected)} graphs", "choose one with -k")
+    return selected[0]
 
 
 def unused_shape(name: str, known: Sequence[str] = ()) -> InputError:

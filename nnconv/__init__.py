@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from nnconv.api.conversion import convert as convert
     from nnconv.api.conversion import to_onnx as to_onnx
     from nnconv.api.explanation import explain as explain
+    from nnconv.api.inspection import Inspection as Inspection
+    from nnconv.api.inspection import inspect as inspect
     from nnconv.api.inventory import DeviceStatus as DeviceStatus
     from nnconv.api.inventory import devices as devices
     from nnconv.api.recording import record as record
@@ -55,6 +57,8 @@ _HOMES = {
     "convert": "api.conversion",
     "to_onnx": "api.conversion",
     "explain": "api.explanation",
+    "Inspection": "api.inspection",
+    "inspect": "api.inspection",
     "DeviceStatus": "api.inventory",
     "devices": "api.inventory",
     "record": "api.recording",

@@ -27,7 +27,8 @@ from nnconv.converter.passes.fitting import (
     retyping,
     windows,
 )
-from nnconv.converter.passes.fitting.driver import fit, place_of
+from nnconv.converter.passes.fitting.driver import fit
+from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.passes.fitting.profile import (
     PROFILED,
     Faults,

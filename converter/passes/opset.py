@@ -16,7 +16,8 @@ import onnx_ir as ir
 from nnconv.converter.emit.inference import schema_of
 from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.graph.datatypes import type_name
-from nnconv.converter.passes.fitting.driver import fit, place_of
+from nnconv.converter.passes.fitting.driver import fit
+from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.passes.fitting.profile import PROFILED, Profile, Workaround
 from nnconv.converter.passes.framework import Context, Pass, remove_unused_constants, rewrite
 from nnconv.converter.passes.matching import attribute, optional_operand, small_constant

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
-from nnconv.converter.passes.fitting.driver import place_of
+from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.passes.framework import Context, Rule, again, rewrite
 from nnconv.converter.passes.matching import attribute, operand, small_constant
 

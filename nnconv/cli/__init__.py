@@ -19,6 +19,7 @@ from nnconv.deferral import import_onnxscript
 
 # Each is a module here with a `command` function, which imports the heavy parts when it runs.
 COMMANDS = (
+    "inspect",
     "convert",
     "compile",
     "validate",

@@ -1,6 +1,7 @@
 """A WebNN or TensorFlow.js source, whose oracle is its operators' NumPy references."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -10,6 +11,7 @@ import onnx_ir as ir
 
 from nnconv.converter.graph import reference
 from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.dims import Shape
 from nnconv.converter.graph.extraction import pin
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.graph.operator import Operator, Options
@@ -25,11 +27,18 @@ class GraphModel(SourceModel):
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.defaults = graph, graph.defaults
-        self.operators = tuple(dict.fromkeys(node.operator.name for node in graph.nodes))
+        self.operator_counts = Counter(node.operator.name for node in graph.nodes)
         self.output_types = {name: x.dtype for name, x in graph.outputs.items()}
 
     def signature(self, given: Container[str] | None = None) -> Signature:
         return {name: (x.dtype, x.shape) for name, x in self.graph.inputs.items()}
+
+    def output_shapes(self) -> dict[str, Shape]:
+        return {name: x.shape for name, x in self.graph.outputs.items()}
+
+    def weights(self) -> list[ir.TensorProtocol]:
+        operands = dict.fromkeys(x for node in self.graph.nodes for x in node.inputs)
+        return [x.constant for x in operands if x and x.constant is not None]
 
     def integer_range(self, name: str) -> tuple[int, int]:
         """Dividing an integer by 0 has no defined result."""

@@ -1,5 +1,6 @@
 """An ONNX source, whose oracle is ONNX's reference evaluator or unoptimised ONNX Runtime."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from functools import cache, partial
 from typing import Self
@@ -29,7 +30,7 @@ _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 class OnnxModel(SourceModel):
     def __init__(self, model: ir.Model) -> None:
         self._model, self._graph = model, model.graph
-        self.operators = tuple(dict.fromkeys(node.op_type for node in model.graph))
+        self.operator_counts = Counter(node.op_type for node in model.graph)
         self.output_types = {x.name or "": x.dtype for x in model.graph.outputs}
         nodes = model.graph.all_nodes()
         self.draws_random_numbers = any(x.op_type.startswith(_RANDOM_OPERATORS) for x in nodes)
@@ -40,6 +41,13 @@ class OnnxModel(SourceModel):
             for x in self._graph.inputs
             if given is None or x.name in given or not x.is_initializer()
         }
+
+    def output_shapes(self) -> dict[str, Shape | None]:
+        return {x.name or "": _shape_of(x) for x in self._graph.outputs}
+
+    def weights(self) -> list[ir.TensorProtocol]:
+        values = (x for graph in self._model.graphs() for x in graph.initializers.values())
+        return [x.const_value for x in values if x.const_value is not None]
 
     def has_weight(self, name: str, data: Array) -> bool:
         """Before IR version 4 every weight was listed as an input, and may have data."""
@@ -80,8 +88,7 @@ class OnnxModel(SourceModel):
         """NumPy shares no kernel with any device, so it comes first unless it would be slow."""
         load = cache(partial(load_unoptimized, self._model))
         both = [*super().oracles(inputs), Oracle("oracle-ort", lambda given: load()(given))]
-        weights = [x.const_value for x in self._graph.initializers.values() if x.const_value]
-        size = sum(x.size for x in weights) + sum(x.size for x in inputs.values())
+        size = sum(x.size for x in self.weights()) + sum(x.size for x in inputs.values())
         return reversed(both) if size > _MOST_VALUES_FOR_NUMPY else iter(both)
 
     def nudged_oracle(self, inputs: Values, device_type: ir.DataType) -> Callable[[], Values]:

@@ -1,12 +1,14 @@
 """All that the validators need of a source model, whichever kind its frontend built."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import NamedTuple, Self
 
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.dims import Shape
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Model
 from nnconv.validators.models.oracle import Oracle
@@ -30,15 +32,26 @@ class SourceModel(ABC):
 
     graph: Graph | None = None
     """Its WebNN operators, which have budgets and a NumPy reference. An ONNX model has none."""
-    operators: tuple[str, ...]
+    operator_counts: Counter[str]
     output_types: Mapping[str, ir.DataType | None]
     defaults: Mapping[str, Array] = {}
     """Data that a run has to supply for the inputs that a case leaves out."""
     draws_random_numbers = False
 
+    @property
+    def operators(self) -> tuple[str, ...]:
+        """In the order of first use."""
+        return tuple(self.operator_counts)
+
     @abstractmethod
     def signature(self, given: Container[str] | None = None) -> Signature:
         """Its inputs. One that has a weight for its default counts only if it is `given`."""
+
+    @abstractmethod
+    def output_shapes(self) -> Mapping[str, Shape | None]: ...
+
+    @abstractmethod
+    def weights(self) -> list[ir.TensorProtocol]: ...
 
     def has_weight(self, name: str, data: Array) -> bool:
         return False

@@ -10,23 +10,23 @@ are fitted in turn, but never by a rule that they came from, so the rewriting en
 The rules write today's operators. In an older model they are only asked whether they would act.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import onnx_ir as ir
 
 from nnconv.converter.emit.traits import RESHAPES
-from nnconv.converter.errors import UnsupportedError, quoted
+from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.graph.datatypes import type_name
-from nnconv.converter.graph.graph import operator_place
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
 from nnconv.converter.passes.fitting.interface import check_interface
 from nnconv.converter.passes.fitting.old_opsets import apply_rule
+from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.passes.fitting.profile import Profile
 from nnconv.converter.passes.fitting.ranks import lower_rank, rank_of
 from nnconv.converter.passes.fitting.retyping import retype
 from nnconv.converter.passes.fitting.sizes import computes_sizes
+from nnconv.converter.passes.fitting.static_shapes import dynamic_shapes, open_inputs
 from nnconv.converter.passes.framework import (
     Context,
     Pass,
@@ -57,7 +57,11 @@ class _Fitting:
         self._changes = 0
 
     def run(self) -> int:
-        refusals = check_interface(self._context, self._profile)
+        context = self._context
+        refusals, remedies = dynamic_shapes(context) if context.static_shapes else ({}, {})
+        if refusals and open_inputs(context.graph):  # such a device's rules need the sizes
+            raise UnsupportedError.listing(context.device, refusals, remedies)
+        refusals |= check_interface(context, self._profile)
         if self._op.opset >= _OLDEST_FITTED_OPSET:
             self._seen.update(self._op.graph.all_nodes())
             for node in walk(self._op, nested=True):
@@ -68,9 +72,7 @@ class _Fitting:
             if node.graph is not None:
                 refusals.setdefault(place_of(node.name or ""), reason)
         if refusals:
-            device = self._context.device
-            lines = (f"{place}: {device} {reason}" for place, reason in refusals.items())
-            raise UnsupportedError("\n".join(lines))
+            raise UnsupportedError.listing(context.device, refusals, remedies)
         return self._changes
 
     def _fit(self, node: ir.Node, used: frozenset[object], first_missing: str | None) -> None:
@@ -164,10 +166,3 @@ class _Fitting:
                 self._seen.add(node)
                 pending += [(node, True), *((x.producer(), False) for x in node.inputs if x)]
         return added
-
-
-def place_of(name: str) -> str:
-    """How messages refer to a node: by the source operator that its name starts with."""
-    if match := re.fullmatch(r"(\d+)_([^:/]+):?(.*)/[^/]*", name, re.DOTALL):
-        return operator_place(int(match[1]), match[2], match[3])
-    return f"node {quoted(name)}" if name else "an unnamed node"

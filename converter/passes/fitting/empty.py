@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.passes.fitting.driver import place_of
+from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.passes.framework import Context, Pass
 from nnconv.converter.passes.matching import dims, static_shape
 
@@ -26,14 +26,14 @@ def as_zeros(context: Context, node: ir.Node) -> ir.Value | None:
 
 def _refuse_empty(context: Context) -> int:
     # Other operands may be empty without being data: the axes of a reduction, for one.
-    lines = [
-        f"{place_of(node.name or '')}: {context.device} has no tensors of size 0"
+    refusals = {
+        place_of(node.name or ""): "has no tensors of size 0"
         for node in context.graph.all_nodes()
         if any(0 in (dims(x) or ()) for x in (*node.inputs[:1], *node.outputs))
         or (node.op_type == "Concat" and _has_empty_operand(node))
-    ]
-    if lines:
-        raise UnsupportedError("\n".join(dict.fromkeys(lines)))
+    }
+    if refusals:
+        raise UnsupportedError.listing(context.device, refusals)
     return 0
 
 
