@@ -53,6 +53,11 @@ RULES: dict[Rule, str] = {
 
 type Standing = Literal["known", "new", "worse", "fixed", "slower"]
 
+type Metrics = dict[str, float | None]
+"""One output's, by name. None if its error is infinite or NaN."""
+EXACT_SNR = 999.0
+"""The `snr` of equal values, in decibels. JSON has no infinity."""
+
 
 class Latency(msgspec.Struct, frozen=True):
     """Warm runs, in milliseconds."""
@@ -190,3 +195,14 @@ def numbered(results: Iterable[Result]) -> Iterator[tuple[Result, int]]:
 
 def unique_name(case: str, occurrence: int) -> str:
     return case if occurrence == 1 else f"{case} #{occurrence}"
+
+
+def metric_text(metric: str, value: float | None, beside: float = 1) -> str:
+    """With as many digits as tell it from `beside`."""
+    if value is None:
+        return "not finite"
+    if metric == "snr" and value == EXACT_SNR:
+        return "exact"
+    texts = (f"{value:.{digits}g}" for digits in range(4, 18))
+    text = next(x for x in texts if (float(x) - beside) * (value - beside) > 0 or value == beside)
+    return f"{text} dB" if metric == "snr" else text

@@ -35,7 +35,7 @@ def tolerances_for(
     if given is not None and given.metric != "MODEL":
         return dict.fromkeys(outputs, _at_float16(given) if in_float16 else given), "fixture"
     least = [given or MODEL_RULE, *([FLOAT16_MODEL_TOLERANCE] if in_float16 else [])]
-    precisions = model.output_precisions()
+    precisions = model.output_precisions
     tolerances = {name: _widest([precisions[name].tolerance, *least]) for name in outputs}
     if (graph := model.graph) is None or graph.contract != "webnn":
         return tolerances, "magnitude"

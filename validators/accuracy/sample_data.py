@@ -25,7 +25,7 @@ def complete(model: SourceModel, example: Example, settings: Settings, seed: int
     example = replace(example, inputs={**model.defaults, **example.inputs})
     outputs = model.output_types
     expected = {
-        name: _as_type(x, outputs[name]) for name, x in example.expected.items() if name in outputs
+        name: as_type(x, outputs[name]) for name, x in example.expected.items() if name in outputs
     }
     if not settings.outputs and (strays := example.expected.keys() - expected.keys()):
         hint = f"its outputs are: {', '.join(map(quoted, outputs))}"
@@ -64,9 +64,7 @@ def complete_inputs(
 ) -> dict[str, Array]:
     """A contiguous array for each input: the given one, checked, or else seeded noise."""
     signature = model.signature(given)
-    given = {
-        name: _as_type(x, signature[name][0]) for name, x in given.items() if name in signature
-    }
+    given = {name: as_type(x, signature[name][0]) for name, x in given.items() if name in signature}
     sizes = bind_sizes(signature, given)
     inputs = {}
     for name, (dtype, shape) in signature.items():
@@ -87,7 +85,7 @@ def complete_inputs(
     return inputs
 
 
-def _as_type(data: Array, dtype: ir.DataType | None) -> Array:
+def as_type(data: Array, dtype: ir.DataType | None) -> Array:
     """NumPy's default types become the model's, if the values fit. Floats are rounded."""
     if dtype is None or dtype == ir.DataType.STRING or data.dtype == dtype.numpy():
         return data

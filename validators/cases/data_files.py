@@ -5,12 +5,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from nnconv.converter.errors import InputError
+from nnconv.converter.errors import InputError, located
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import MODEL_NAMES
 from nnconv.converter.graph.datatypes import Array
+from nnconv.validators.cases.archive import Archive
 
 _SPELLINGS = {
     "inputs.npz": r"inputs?\.npz",
@@ -89,9 +88,5 @@ def archive_paths(folder: Path) -> list[Path]:
 
 
 def read_archive(path: Path) -> dict[str, Array]:
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = {name: archive[name] for name in archive.files}
-        return {k: np.asarray(x, x.dtype.newbyteorder("="), order="C") for k, x in arrays.items()}
-    except Exception as error:  # NumPy passes on whatever zipfile, zlib and its parser raise
-        raise InputError(f"{path.name} is not a .npz archive of numbers: {error}") from None
+    with located(path.name), Archive(path) as archive:
+        return archive.read()

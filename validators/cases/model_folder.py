@@ -9,7 +9,6 @@ from typing import Annotated
 from zipfile import BadZipFile, ZipFile
 
 import msgspec
-import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -17,21 +16,21 @@ from nnconv.converter.errors import InputError, located, quoted
 from nnconv.converter.frontends.document import Document, checked
 from nnconv.converter.frontends.formats import MODEL_NAMES, read_sources
 from nnconv.converter.frontends.onnx_model import loading
-from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example, Model, Reading, Source, UnknownRankError
-from nnconv.validators.cases import data_files
+from nnconv.validators.cases import data_files, tensor_files
 from nnconv.validators.cases.case import DataCase
+from nnconv.validators.cases.tensor_files import OtherModelError
 from nnconv.validators.models.kinds import source_model
 
 type _Bound = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 
 
 class _OnnxTolerance(msgspec.Struct):
-    """The defaults of ONNX's own test runner, which a `data.json` may change."""
+    """What a `data.json` may change."""
 
-    atol: _Bound = 1e-7
-    rtol: _Bound = 1e-3
+    atol: _Bound = tensor_files.TOLERANCE.value
+    rtol: _Bound = tensor_files.TOLERANCE.relative
 
     @property
     def tolerance(self) -> Tolerance:
@@ -93,15 +92,11 @@ def _if_it_fits(source: Source, example: Callable[[], Example]) -> Example:
     """Data that may belong to something else is used if the source has its names, and no data."""
     own = source.example()
     if not (own.inputs or own.expected):
-        with suppress(_OtherModel):
+        with suppress(OtherModelError):
             found, (inputs, outputs) = example(), _names(source)
             if found.inputs and found.inputs.keys() <= inputs and found.expected.keys() <= outputs:
                 return found
     return own
-
-
-class _OtherModel(InputError):
-    """A data set was not made for this model."""
 
 
 def _from_archives(source: Source, reading: Reading) -> Example:
@@ -148,45 +143,28 @@ def _tolerance(model: Path, reading: Reading) -> Tolerance | None:
 
 def _from_data_set(model: Path, data_set: str, reading: Reading) -> Example:
     if model.suffix.lower() != ".onnx":
-        raise _OtherModel(f"{data_set} is for an ONNX model", "use inputs.npz and expected.npz")
+        raise OtherModelError(f"{data_set} is for an ONNX model", "use inputs.npz and expected.npz")
     graph = loading.parse_model(Document(model).data).graph
     constants = {tensor.name for tensor in graph.initializer}
     inputs = sorted(graph.input, key=lambda x: x.name in constants)
-    for stray in data_files.matching(
-        model.parent / data_set, r"(?!(in|out)put_\d+\.pb$).*\.(pb|np[yz])"
-    ):
-        hint = "name the files input_0.pb, output_0.pb and so on"
-        raise InputError(f"{data_set}/{stray.name} would be passed over", hint)
-    given = _tensors(model, data_set, "input", inputs, reading)
-    expected = _tensors(model, data_set, "output", graph.output, reading)
+    with located(data_set):
+        given, expected = tensor_files.read(
+            model.parent / data_set,
+            _types(inputs),
+            _types(graph.output),
+            lambda file: loading.load_tensor(
+                reading.file_beside(model, f"{data_set}/{file}"), reading
+            ),
+        )
     if missing := [x.name for x in inputs if x.name not in constants and x.name not in given]:
-        raise _OtherModel(f"{data_set} has no file for the input {quoted(missing[0])}")
-    return Example(given, expected, _tolerance(model, reading) or _OnnxTolerance().tolerance)
+        raise OtherModelError(f"{data_set} has no file for the input {quoted(missing[0])}")
+    return Example(given, expected, _tolerance(model, reading) or tensor_files.TOLERANCE)
 
 
-def _tensors(
-    model: Path, data_set: str, kind: str, values: Sequence[onnx.ValueInfoProto], reading: Reading
-) -> dict[str, Array]:
-    """Each file goes to the value that it names or, failing that, to the one at its number."""
-    arrays = {}
-    for index, file in data_files.numbered(model.parent / data_set, rf"{kind}_(\d+)\.pb").items():
-        name = f"{data_set}/{file}"
-        with located(name):
-            if index >= len(values):
-                raise _OtherModel(f"the model has only {len(values)} {kind}s")
-            if not values[index].type.HasField("tensor_type"):
-                raise InputError("only tensors can be compared, not sequences, maps or optionals")
-            tensor = loading.load_tensor(reading.file_beside(model, name), reading)
-        value = next((x for x in values if x.name == tensor.name), values[index])
-        arrays[value.name] = _as_declared(tensor.numpy(), value.type.tensor_type.elem_type)
-    return arrays
-
-
-def _as_declared(array: Array, declared: int) -> Array:
-    if array.dtype.kind in "SO":
-        texts = [text.decode(errors="replace") for text in array.ravel().tolist()]
-        return np.array(texts, object).reshape(array.shape)
-    # Test data from before NumPy could hold bfloat16 stores its bits.
-    if declared == ir.DataType.BFLOAT16 and array.dtype == np.uint16:
-        return array.view(ir.DataType.BFLOAT16.numpy())
-    return array
+def _types(values: Sequence[onnx.ValueInfoProto]) -> tensor_files.Types:
+    return {
+        x.name: ir.DataType(x.type.tensor_type.elem_type)
+        if x.type.HasField("tensor_type")
+        else None
+        for x in values
+    }

@@ -1,17 +1,14 @@
 """Saves a model's inputs and expected outputs, so that they make a fixture."""
 
-import io
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
 import msgspec
-import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.emit.saving import stage
-from nnconv.converter.errors import InputError, quoted
+from nnconv.converter.errors import InputError
 from nnconv.converter.files import Staging
 from nnconv.converter.frontends.webnn_json_writer import Fixture
 from nnconv.converter.graph.datatypes import Array
@@ -20,6 +17,7 @@ from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Example
 from nnconv.validators.accuracy.budgets import MODEL_RULE, tolerances_for
 from nnconv.validators.accuracy.sample import Sample
+from nnconv.validators.cases.archive import archived
 from nnconv.validators.cases.data_files import archive_paths, read_archive
 from nnconv.validators.models.graph_model import GraphModel
 from nnconv.validators.models.source_model import SourceModel
@@ -62,7 +60,7 @@ def stage_data(staging: Staging, folder: Path, example: Example) -> list[Path]:
     archives = dict(zip(archive_paths(folder), (example.inputs, example.expected), strict=True))
     for path, arrays in archives.items():
         if not _holds(path, arrays):
-            staging.write(path, _archive(arrays))
+            staging.write(path, archived(arrays))
     return [*archives]
 
 
@@ -73,15 +71,4 @@ def _holds(path: Path, arrays: Mapping[str, Array]) -> bool:
     except InputError:
         return False
     ordered = {name: held[name] for name in arrays if name in held}
-    return held.keys() == arrays.keys() and _archive(ordered) == _archive(arrays)
-
-
-def _archive(arrays: Mapping[str, Array]) -> bytes:
-    """`np.savez`, which cannot take an array named "file"."""
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        for name, array in arrays.items():
-            if array.dtype.kind in "VO" or "\0" in name:
-                raise InputError(f"a .npz file cannot hold {quoted(name)}, of type {array.dtype}")
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
-    return content.getvalue()
+    return held.keys() == arrays.keys() and archived(ordered) == archived(arrays)

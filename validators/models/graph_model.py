@@ -4,7 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import onnx_ir as ir
@@ -75,6 +75,7 @@ class GraphModel(SourceModel):
     def nudged_oracle(self, inputs: Values, device_type: ir.DataType) -> Callable[[], Values]:
         return partial(reference.evaluate, nudged_graph(self.graph, device_type), inputs)
 
+    @cached_property
     def output_precisions(self) -> dict[str, Precision]:
         return path_precisions(self.graph.nodes, self.graph.outputs)
 

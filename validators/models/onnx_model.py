@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -97,6 +97,7 @@ class OnnxModel(SourceModel):
         except NnconvError:
             return partial(evaluate_onnx, self._model, inputs, nudger(device_type))
 
+    @cached_property
     def output_precisions(self) -> dict[str, Precision]:
         outputs = {x.name or "": x for x in self._graph.outputs}
         return path_precisions(inner_first(self._graph), outputs)

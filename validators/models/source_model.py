@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import onnx_ir as ir
@@ -91,5 +92,6 @@ class SourceModel(ABC):
     def nudged_oracle(self, inputs: Values, device_type: ir.DataType) -> Callable[[], Values]:
         """Each call gives other outputs. `device_type` is what float32 is computed in."""
 
+    @cached_property
     @abstractmethod
     def output_precisions(self) -> dict[str, Precision]: ...
