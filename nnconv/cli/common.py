@@ -62,25 +62,68 @@ Opset = Annotated[int | None, Option("--opset", metavar="N", help="The ONNX opse
 NoOptimize = Annotated[bool, Option("--no-optimize", help="Emit the literal translation.")]
 FastMath = Annotated[bool, Option("--fast-math", help="Allow forms that may exceed WPT's budgets.")]
 Tune = Annotated[bool, Option("--tune", help="Time the alternative forms, and save the choices.")]
+Data = Annotated[
+    Path | None,
+    Option("--data", metavar="PATH", help="Samples: .npz files, or test_data_set_N folders."),
+]
+Require = Annotated[
+    list[str] | None,
+    Option(
+        "--require", metavar="RULE", help="A rule such as 'snr>=40' or 'y:top1>=0.99'. Repeatable."
+    ),
+]
+MaskInput = Annotated[
+    str | None, Option("--mask", metavar="INPUT", help="Compare only where this input is not 0.")
+]
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command convert's options, in the place of its parameter `settings`."""
-    added = inspect.signature(settings_from).parameters
+    return _with_options(command, "settings", settings_from)
+
+
+def with_criteria(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the user's data and criteria, as a dict in its parameter `criteria`."""
+    return _with_options(command, "criteria", _criteria_from)
+
+
+def _with_options(
+    command: Callable[..., None], place: str, combine: Callable[..., object]
+) -> Callable[..., None]:
+    added = inspect.signature(combine).parameters
     parameters = [
         parameter.replace(kind=parameter.KEYWORD_ONLY)
         for own in inspect.signature(command).parameters.values()
-        for parameter in (added.values() if own.name == "settings" else [own])
+        for parameter in (added.values() if own.name == place else [own])
     ]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        settings = settings_from(**{name: given.pop(name) for name in added})
-        command(settings=settings, **given)
+        combined = combine(**{name: given.pop(name) for name in added})
+        command(**given, **{place: combined})
 
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _criteria_from(
+    data: Data = None,
+    against: Annotated[
+        str | None, Option(metavar="MODEL|DEVICE", help="What gives the expected values.")
+    ] = None,
+    require: Require = None,
+    atol: Annotated[float | None, Option(metavar="X", help="The absolute tolerance.")] = None,
+    rtol: Annotated[float | None, Option(metavar="X", help="The relative tolerance.")] = None,
+    mask: MaskInput = None,
+    save_outputs: Annotated[
+        Path | None, Option(metavar="DIR", help="Save inputs and outputs, in the form of --data.")
+    ] = None,
+    allow_fallback: Annotated[
+        bool, Option("--allow-fallback", help="Let the CPU run the nodes that the device lacks.")
+    ] = False,
+) -> dict[str, Any]:
+    return locals()
 
 
 def settings_from(
@@ -107,6 +150,7 @@ def settings_from(
 
 def keywords(parameters: Mapping[str, Any], *own: str) -> dict[str, Any]:
     """What a command was given, except its `own`, as keywords of its function in `nnconv.api`."""
+    parameters = {**parameters, **parameters.get("criteria", {}), "criteria": None}
     given = {k: x for k, x in parameters.items() if k not in own and x not in (None, [])}
     for name in given.keys() & {"options", "reports"}:
         given[name] = parse_pairs(f"--{name.removesuffix('s')}", given[name])
