@@ -41,7 +41,7 @@ class Conversion:
 def passes_for(target: Target, settings: Settings) -> list[Pass]:
     """The pipeline: the optimisations by stage, the repairs, the target's fitting, the opset."""
     chosen = [*target.optimizations, *target.fast_forms] if settings.optimize else []
-    chosen.sort(key=lambda step: STAGES.index(step.stage))
+    chosen = [step for stage in STAGES for step in chosen if step.stage == stage]
     repairs = [REPAIR] if target.precision == "float16" else []
     return [*chosen, *repairs, *target.fitting, *downgrade(settings.opset)]
 
