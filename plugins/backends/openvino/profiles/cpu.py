@@ -5,6 +5,8 @@ saturates 8-bit arithmetic. A type counts as missing wherever that would change 
 int64 and uint64, which are right while they fit in 32 bits and have no other way to run.
 """
 
+from dataclasses import replace
+
 from onnx_ir import DataType
 
 from nnconv.plugins import api, backend
@@ -22,8 +24,16 @@ from nnconv.plugins.backends.openvino.workarounds import (
 )
 from nnconv.plugins.backends.openvino.workarounds.cpu_integers import AS_INT32, BYTES, THROUGH_FLOAT
 
-_REAL = (*FLOATS, DataType.DOUBLE)
 _OVERWRITES = "on AVX2 it overwrites its operand, which later operators may still read"
+
+
+def _for_doubles_too(*workarounds: Workaround) -> list[Workaround]:
+    """Doubles are computed in float32, and so meet its faults."""
+    return [
+        replace(x, types=(*x.types, DataType.DOUBLE)) if api.FLOAT32 in x.types else x
+        for x in workarounds
+    ]
+
 
 PROFILE = Profile(
     seen_in="OpenVINO 2026.5.1",
@@ -42,7 +52,7 @@ PROFILE = Profile(
         }
     ),
     narrowed=(INT64, UINT64, DataType.DOUBLE),
-    workarounds=[
+    workarounds=_for_doubles_too(
         *OF_EVERY_PLUGIN,
         *backend.workarounds_in(
             rounding, cpu_layouts, cpu_convolutions, cpu_kernels, cpu_quantization, cpu_integers
@@ -63,15 +73,15 @@ PROFILE = Profile(
             backend.quantization.quantize_around,
             "merged with the quantization around it, it can give other levels",
         ),
-        Workaround("IsNaN", _REAL, decompositions.is_nan, _OVERWRITES),
-        Workaround("IsInf", _REAL, decompositions.is_infinite, _OVERWRITES),
+        Workaround("IsNaN", FLOATS, decompositions.is_nan, _OVERWRITES),
+        Workaround("IsInf", FLOATS, decompositions.is_infinite, _OVERWRITES),
         Workaround("Sign", FLOATS, decompositions.sign_of_nan, "the sign of NaN is NaN, not 0"),
         Workaround("Pow", api.INTEGERS, integers.power_by_squaring, THROUGH_FLOAT),
         Workaround("ReduceSum", api.INTEGERS, integers.sum_by_scanning, THROUGH_FLOAT),
         Workaround(
             "ReduceL1 ReduceSumSquare", api.INTEGERS, decompositions.reduce_as_sum, THROUGH_FLOAT
         ),
-    ],
+    ),
 )
 
 TARGET = backend.Target(
