@@ -125,6 +125,22 @@ CASES = {
         <float[1] one = {0.3}, float[2] two = {0.5, -2}, float s = {1.7}> {
         a = MatMul(x, one)  y = Mul(a, s)  b = MatMul(z, two)  w = Mul(b, s) }""",
     ),
+    "scaled sums of rows": (
+        10,
+        """(float[2, 3, 4] x) => (float[2, 3] y) <float[3] c = {1, -2, 5}> {
+        s = ReduceSum<axes=[-1], keepdims=0>(x)  y = Mul(s, c) }""",
+    ),
+    "old cubic": (10, image('y = Resize<mode="cubic">(x, s)', "float[4] s = {1, 1, 2, 3}")),
+    "doubles through float16": (
+        21,
+        image("d = Cast<to=11>(x)  a = Abs(d)  h = Cast<to=10>(a)  y = Cast<to=1>(h)"),
+    ),
+    "norm of doubles whose epsilon adds an axis": (
+        11,
+        """(float[1, 5, 4] x) => (double[1, 1, 5, 4] y) <double[1, 1, 1, 1] e = {0.1}> {
+        d = Cast<to=11>(x)  s = Mul(d, d)  m = ReduceMean<axes=[2]>(s)
+        a = Add(m, e)  r = Sqrt(a)  y = Div(d, r) }""",
+    ),
     "uneven split": (18, image("a, y = Split<axis=2, num_outputs=2>(x)", shape="1, 2, 5, 2")),
     "wrap": (
         19,

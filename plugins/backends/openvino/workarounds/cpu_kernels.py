@@ -90,3 +90,17 @@ def compare_with_zero(context: Context, node: ir.Node) -> Value | None:
         return None
     is_one_of_several = source.op_type == "Slice" or len(source.outputs) > 1
     return context.op.Not(context.op.Equal(x, 0)) if is_one_of_several else None
+
+
+@fault(
+    " ".join(sorted(api.traits.REDUCTIONS)),
+    api.NUMBERS,
+    "when the last of three axes is dropped, a fused constant for each channel is misread",
+)
+def reduce_then_squeeze(context: Context, node: ir.Node) -> Value | None:
+    x, is_read = operands(node)[0], bool(node.outputs[0].uses())
+    if attribute(node, "keepdims", 1) or api.rank(x) != 3 or not is_read:
+        return None
+    if api.reduced_axes(node) != [2]:
+        return None
+    return context.op.Squeeze(*again(context.op, node, *node.inputs, keepdims=1), [2])

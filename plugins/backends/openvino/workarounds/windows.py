@@ -122,7 +122,7 @@ def _has_unread_option(node: ir.Node) -> bool:
         resampling.transformation(node) not in (*_TRANSFORMATIONS, "tf_half_pixel_for_nn")
         or resampling.keeps_aspect_ratio(node)
         or (mode != "nearest" and attribute(node, "antialias"))
-        or (mode == "cubic" and attribute(node, "exclude_outside"))
+        or (mode == "cubic" and (attribute(node, "exclude_outside") or len(node.inputs) == 2))
     )
 
 
