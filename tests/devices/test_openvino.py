@@ -141,6 +141,14 @@ CASES = {
         d = Cast<to=11>(x)  s = Mul(d, d)  m = ReduceMean<axes=[2]>(s)
         a = Add(m, e)  r = Sqrt(a)  y = Div(d, r) }""",
     ),
+    "like float16": (
+        21,
+        image("h = CastLike(x, c)  y = CastLike(h, x)", "float16 c = {0}"),
+    ),
+    "local norm of open channels": (
+        11,
+        image("y = LRN<size=5, alpha=0.1, bias=2.0>(x)", shape="2, N, H, 4"),
+    ),
     "uneven split": (18, image("a, y = Split<axis=2, num_outputs=2>(x)", shape="1, 2, 5, 2")),
     "wrap": (
         19,

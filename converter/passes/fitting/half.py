@@ -7,19 +7,19 @@ import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
 from nnconv.converter.passes.framework import Context
-from nnconv.converter.passes.matching import attribute, is_constant, operands
+from nnconv.converter.passes.matching import is_constant, operands
 
 _HALF = np.finfo(np.float16)
 
 
 def round_before_casting(context: Context, node: ir.Node) -> ir.Value | None:
     """Outside WebNN's contract, only for a cast straight back, which is there to round."""
-    op, (x,) = context.op, operands(node)
+    op, x = context.op, operands(node)[0]
     matters = any(
-        not context.may_change.rounding or user.op_type == "Cast"
+        not context.may_change.rounding or user.op_type in ("Cast", "CastLike")
         for user, _ in node.outputs[0].uses()
     )
-    if attribute(node, "to") != FLOAT16 or not matters or is_constant(x):
+    if node.outputs[0].dtype != FLOAT16 or not matters or is_constant(x):
         return None
     x = op.cast(x, FLOAT32)
     # Next to a power of two the logarithm may be one off, but both spacings round to that power.

@@ -104,3 +104,17 @@ def reduce_then_squeeze(context: Context, node: ir.Node) -> Value | None:
     if api.reduced_axes(node) != [2]:
         return None
     return context.op.Squeeze(*again(context.op, node, *node.inputs, keepdims=1), [2])
+
+
+@fault("LRN", api.FLOATS, "on AVX2, a window of 5 fails or crashes if the image's sizes are open")
+def normalize_by_slices(context: Context, node: ir.Node) -> Value | None:
+    op, (x,), size = context.op, operands(node), attribute(node, "size")
+    sizes = dims(x) or ()
+    if size != 5 or all(isinstance(n, int) for n in sizes[1:]):
+        return None
+    squares = op.Pad(op.Mul(x, x), [size // 2 * (axis == 1) for axis in range(len(sizes))] * 2)
+    ends = [*range(1 - size, 0), np.iinfo(np.int32).max]
+    total = op.Sum(*(op.Slice(squares, [start], [end], [1]) for start, end in enumerate(ends)))
+    scaled = op.Mul(total, attribute(node, "alpha", 1e-4) / size)
+    base = op.Add(scaled, attribute(node, "bias", 1.0))
+    return op.Div(x, op.Pow(base, attribute(node, "beta", 0.75)))

@@ -43,5 +43,5 @@ def _is_fixed(x: Value | None, depth: int = 4) -> bool:
 
 
 round_before_casting = fault(
-    "Cast", (api.FLOAT32, api.INT32, api.INT64), "a cast to float16 is dropped"
+    "Cast CastLike", (api.FLOAT32, api.INT32, api.INT64), "a cast to float16 is dropped"
 )(half.round_before_casting)
