@@ -124,6 +124,11 @@ MISFUSED = {
         (2, 4, 30),
         f"p, y2 = MaxPool<kernel_shape=[5]>(x) {ROUND_Y}",
     ),
+    "scale of another type": (
+        (8, 4),
+        "h = Cast<to=10>(x) t = Transpose(h) y = QuantizeLinear(t, scale, wide)",
+        23,
+    ),
     "two roundings": ((8, 4), f"{ROUNDED} p = Identity(d) {ROUND_Y}"),
     "softmax": (
         (8, 1),

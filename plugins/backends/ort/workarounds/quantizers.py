@@ -34,14 +34,17 @@ def dequantize_unfused(context: Context, node: ir.Node) -> Value | None:
 @fault(
     "QuantizeLinear",
     api.FLOATS,
-    "the optimiser drops or moves the operator in front, wrongly for 4 bits or a scale < 0",
+    "the optimiser drops or moves the operator in front, wrongly for 4 bits, a scale < 0 "
+    "or a scale of another type",
     upstream="https://github.com/microsoft/onnxruntime/issues/21176",
 )
 def quantize_unfused(context: Context, node: ir.Node) -> Value | None:
     if _has_computed_blocks(node):
         return quantization.quantize(context, node)
-    at_risk = not context.may_change.rounding or quantization.quantized_type(node) in api.NIBBLES
-    is_fusable = producer(node.inputs[0], *_FUSED_INTO_QUANTIZE) is not None
+    x, scale = operands(node)[:2]
+    is_odd = quantization.quantized_type(node) in api.NIBBLES or x.dtype != scale.dtype
+    at_risk = is_odd or not context.may_change.rounding
+    is_fusable = producer(x, *_FUSED_INTO_QUANTIZE) is not None
     return quantization.quantize(context, node) if at_risk and is_fusable else None
 
 
