@@ -88,6 +88,10 @@ def ask_tfjs(folder, model, inputs, outputs):
         kind = type(layer).__name__
         if kind == "BatchNormalization" and layer.axis != [layer.input_spec.ndim - 1]:
             return "its CPU backend normalises the last axis, whichever is asked for"
+        if kind.endswith("1D") and getattr(layer, "data_format", None) == "channels_first":
+            return f"it takes the channels of {layer.name} to come last"
+        if kind == "Resizing":
+            return f"it declares {layer.name} without its batch"
         if layer.name in answer["shapes"] and layer.inbound_nodes and layer is not model:
             shape = tf.nest.flatten(layer.get_output_at(0))[0].shape
             if not any(shape[1:].is_compatible_with(y[1:]) for y in answer["shapes"][layer.name]):

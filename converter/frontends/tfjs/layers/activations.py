@@ -62,12 +62,13 @@ def masked_softmax(
 
 
 def softmax(b: Builder, layer: Layer, x: Operand) -> Operand:
-    mask = layer.mask
+    mask, axes = layer.mask, layer.per_axis("axis", 1, -1)
+    layer.framework.tfjs_fails_if(len(axes) == 1 and axes[0] not in (-1, x.rank - 1))
     layer.read.add("robust_masking")  # either way, a masked score is -1e9
     if mask and layer.is_tfjs and mask.shape != x.shape:
         layer.framework.tfjs_fails_if(True)
         mask = None
-    return masked_softmax(b, x, layer.per_axis("axis", 1, -1), mask, layer.keras >= (3, 10))
+    return masked_softmax(b, x, axes, mask, layer.keras >= (3, 10))
 
 
 LAYERS: Table = {

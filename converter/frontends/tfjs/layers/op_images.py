@@ -105,8 +105,11 @@ def crop(
 
 
 def to_grayscale(b: Builder, x: Operand, data_format: str | None = None) -> Operand:
-    luma = b.constant([[0.2989], [0.587], [0.114]])
-    return _in_layout(b, x, data_format, lambda y: arithmetic.matmul(b, y, luma))
+    def gray(y: Operand) -> Operand:
+        luma = b.constant([[0.2989], [0.587], [0.114]])
+        return y if y.shape[-1] == 1 else arithmetic.matmul(b, y, luma)
+
+    return _in_layout(b, x, data_format, gray)
 
 
 def in_blocks(
