@@ -22,6 +22,7 @@ CONSTANTS = {
     "four": np.float32(4),
     "epsilon": np.float32(0.1),
     "deep": np.float32([[[[0.1]]]]),
+    "deep_double": np.ones((1, 1, 1)),
     "scale": np.float32(0.0213),
     "squared": np.float32(0.0213) ** 2,
     "coarse": np.float32(0.2347),
@@ -128,6 +129,11 @@ MISFUSED = {
         (8, 4),
         "h = Cast<to=10>(x) t = Transpose(h) y = QuantizeLinear(t, scale, wide)",
         23,
+    ),
+    "relu above a clip": ((8, 4), "r = Relu(x) y = Clip<min=-3.0, max=-0.5>(r)", 9),
+    "reciprocal of doubles that adds an axis": (
+        (8, 4),
+        "d = Cast<to=11>(x) a = Abs(d) r = Div(deep_double, a) y = Mul(r, d)",
     ),
     "two roundings": ((8, 4), f"{ROUNDED} p = Identity(d) {ROUND_Y}"),
     "softmax": (

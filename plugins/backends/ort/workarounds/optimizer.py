@@ -6,7 +6,7 @@ from onnx_ir import Value
 from nnconv.plugins import api
 from nnconv.plugins.api import Context, again, operands, producer, rank
 from nnconv.plugins.backend import Faults
-from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, behind_barrier
+from nnconv.plugins.backends.ort.workarounds.barriers import FUSED_TYPES, behind_barrier, source_of
 
 fault = Faults(seen_in="ONNX Runtime 1.32")
 
@@ -26,7 +26,7 @@ def _hide_range(context: Context, node: ir.Node) -> list[Value] | None:
 
 @fault(
     "Div",
-    api.NUMBERS,
+    (*api.NUMBERS, ir.DataType.DOUBLE),
     "the optimiser turns 1 / x * y into y / x, even for integers, and loses the axes of the 1",
 )
 def _divide_one_apart(context: Context, node: ir.Node) -> Value | None:
@@ -55,3 +55,9 @@ def _transpose_apart_from_output(context: Context, node: ir.Node) -> list[Value]
     # The optimiser makes a Gemm of a MatMul and the sum that follows.
     is_lost = x.is_graph_output() and rank(x) == 2 and producer(x, "Add", "Gemm", "Sum")
     return behind_barrier(context, node) if is_lost else None
+
+
+@fault("Clip", FUSED_TYPES, "before opset 11, a fused Relu lifts its min above a negative max")
+def _clip_apart_from_relu(context: Context, node: ir.Node) -> list[Value] | None:
+    is_crossed = api.attribute(node, "max", 0) < 0 and source_of(node.inputs[0], "Relu")
+    return behind_barrier(context, node) if is_crossed else None
