@@ -11,10 +11,10 @@ import pytest
 from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.passes.opset_upgrade import emitter_for
-from nnconv.converter.passes.precision.narrowing import narrow
+from nnconv.converter.passes.precision.retyping import narrow
 from nnconv.converter.passes.precision.probes import measure_losses, measure_peaks
 from nnconv.converter.passes.precision.repairs import repair
-from nnconv.converter.passes.precision.rounding import round_float16, round_float32
+from nnconv.converter.passes.precision.rounding import simulate
 from nnconv.converter.passes.precision.scaling import Scaling
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading
@@ -56,10 +56,11 @@ def test_any_model_can_be_narrowed_simulated_and_measured(checker, plugins):
         evaluate = evaluator(inputs)
         assert all(peak >= 0 for peak in measure_peaks(model, evaluate).values())
         assert not any(np.isnan(loss.snr) for loss in measure_losses(model, evaluate))
-        for steps in ([narrow, round_float16], [round_float16, round_float32]):
+        for everything in (False, True):
             op = emitter_for(model.clone())
-            for step in steps:
-                step(op)
+            if not everything:
+                narrow(op)
+            simulate(op, everything=everything)
             (got,) = evaluate(op.model)
             types = {name: x.dtype for name, x in got.items()}
             assert types == {name: x.data.dtype for name, x in program.outputs().items()}, seed

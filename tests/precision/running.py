@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnconv.converter.passes.opset_upgrade import emitter_for
-from nnconv.converter.passes.precision.rounding import round_float16, round_float32
+from nnconv.converter.passes.precision.rounding import simulate
 from tests.optimization.harness import session
 
 
@@ -22,9 +22,7 @@ def run(model, inputs):
 
 def run_rounded(model, inputs, *, everything=True):
     op = emitter_for(model.clone())
-    round_float16(op)
-    if everything:
-        round_float32(op)
+    simulate(op, everything=everything)
     return run(op.model, inputs)
 
 

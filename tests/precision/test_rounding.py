@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
-from nnconv.converter.passes.precision.narrowing import narrow
+from nnconv.converter.passes.precision.retyping import narrow
 from tests.optimization.harness import build, weights
 from tests.precision.running import run, run_rounded, worst_row_snr
 

@@ -1,51 +1,87 @@
-"""Devices that are only the NumPy reference: as it is, and rounding as a float16 NPU does."""
+"""Devices that are simulated: the NumPy reference, and ONNX Runtime made to round to float16."""
 
-from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+import onnx
+import onnx_ir as ir
 
-from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.graph.tolerance import Tolerance
-from nnconv.plugins.backend import DeviceInfo
-from nnconv.validators.accuracy.budgets import FLOAT16_MODEL_TOLERANCE
-from nnconv.validators.accuracy.comparison import worst_element
-from nnconv.validators.models.precision import is_wide
-from nnconv.validators.models.source_model import SourceModel
+from nnconv.converter.emit.saving import loadable
+from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.passes.framework import Context, Pass
+from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
+from nnconv.converter.pipeline import convert_graph
+from nnconv.converter.settings import Settings
+from nnconv.converter.target import Target
+from nnconv.plugins.backend import Device, DeviceInfo, RuntimeOptions, Session, check_options
+from nnconv.plugins.backends.ort import Ort
+from nnconv.plugins.devices import DEFAULT_NPU
+from nnconv.plugins.discovery import Plugins
 
-_FLOAT16_MAX = 65504
-_LOST = Tolerance("MODEL", 0, FLOAT16_MODEL_TOLERANCE.relative)
-_LOST_SHARE = 0.1
-"""Sums cancel in a few elements of any large result. That alone loses no answer."""
-
-_RUNTIME = f"numpy {np.__version__}"
+FLOAT16, DECLARED, REFERENCE = "sim:fp16", "sim:declared", "sim:reference"
 SIMULATIONS = {
-    "sim:fp16": DeviceInfo("sim:fp16", _RUNTIME, "no device", "float16", "simulation"),
-    "sim:reference": DeviceInfo("sim:reference", _RUNTIME, "no device", "float32", "simulation"),
+    FLOAT16: DeviceInfo(FLOAT16, "onnxruntime", "no device", "float16", "simulation"),
+    DECLARED: DeviceInfo(DECLARED, "onnxruntime", "no device", "float32", "simulation"),
+    REFERENCE: DeviceInfo(
+        REFERENCE, f"numpy {np.__version__}", "no device", "float32", "simulation"
+    ),
 }
+ROUNDING = {FLOAT16: DEFAULT_NPU, DECLARED: "ort:cpu"}
+"""The simulations that run a converted model, each with the device that it is for by default."""
+
+_CASTS_BY_NUMBER_OPSET = 6
 
 
-def float16_trouble(model: SourceModel, inputs: Mapping[str, Array]) -> str | None:
-    """Name the first operator that overflows in float16 or loses the answer, else the worst."""
-    worst_error, worst_place = 0.0, None
-    for place, true, rounded, given in model.rounded_results(inputs):
-        if rounded.shape != true.shape:
-            return f"{place} loses the answer in float16: its result changes shape"
-        difference = worst_element("", rounded, true, _LOST)
-        if difference and (
-            difference.distance is None or difference.outside > _LOST_SHARE * true.size
-        ):
-            for what, values in [*(("an operand", x) for x in given), ("its result", true)]:
-                if (largest := _largest(values)) > _FLOAT16_MAX:
-                    return f"{place} overflows float16: {what} reaches {largest:.6g}, past 65504"
-            values_text = f"{difference.got} in place of {difference.expected}"
-            return f"{place} loses the answer in float16: it gives {values_text}"
-        if (
-            difference
-            and (error := (difference.distance or 0) / (difference.budget or 1)) > worst_error
-        ):
-            worst_error, worst_place = error, place
-    return worst_place and f"nothing overflows float16; the rounding is largest at {worst_place}"
+def target_of(name: str, plugins: Plugins, options: RuntimeOptions) -> Target:
+    """What models are converted with, for a device or a simulation."""
+    if name not in SIMULATIONS:
+        return plugins.target(name)
+    if name not in ROUNDING:
+        return Target(name)
+    target = plugins.target(options.get("target", ROUNDING[name]))
+    fitting = [replace(x, run=partial(_without_refusing, x)) for x in target.fitting]
+    return replace(target, fitting=fitting)
 
 
-def _largest(values: Array) -> float:
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0)) if is_wide(values) else 0
+def _without_refusing(step: Pass, context: Context) -> int:
+    """A simulation is about arithmetic. Whether the device takes a model is for it to say."""
+    with suppress(UnsupportedError):
+        return step.run(context)
+    return 0
+
+
+class RoundingDevice(Device):
+    """`sim:fp16` rounds every float to float16, and `sim:declared` those that are declared so."""
+
+    def __init__(self, name: str, threads: int | None, options: RuntimeOptions) -> None:
+        check_options(name, options, ["target"])
+        self._threads = threads
+        whose = f"the model for {options.get('target', ROUNDING[name])}"
+        with closing(Ort().open("cpu")) as cpu:
+            self.info = replace(SIMULATIONS[name], runtime=f"{cpu.info.runtime}, with {whose},")
+
+    def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
+        is_file = isinstance(model, Path)
+        parsed = ir.load(model) if is_file else ir.from_proto(onnx.load_from_string(model))
+        return load_rounded(parsed, self.info.precision == "float16", self._threads)
+
+
+def load_rounded(model: ir.Model, everything: bool, threads: int | None = None) -> Session:
+    """A simulation of `model`. It rounds every float, or only those that are declared float16."""
+    from nnconv.converter.passes.precision.rounding import simulate
+
+    model = model.clone()
+    upgrade(model, _CASTS_BY_NUMBER_OPSET)
+    simulate(emitter_for(model), everything=everything)
+    return load_literally(model, threads)
+
+
+def load_literally(model: ir.Model, threads: int | None = None) -> Session:
+    """On ONNX Runtime's CPU provider, node by node, whichever device the model is for."""
+    runtime = Ort()
+    fitted = convert_graph(model.clone(), runtime.target("cpu"), Settings(optimize=False))
+    with loadable(fitted.model) as stored:
+        return runtime.open("cpu", threads=threads).load(stored, optimize=False)
