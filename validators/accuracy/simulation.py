@@ -59,9 +59,9 @@ class RoundingDevice(Device):
     def __init__(self, name: str, threads: int | None, options: RuntimeOptions) -> None:
         check_options(name, options, ["target"])
         self._threads = threads
-        whose = f"the model for {options.get('target', ROUNDING[name])}"
-        with closing(Ort().open("cpu")) as cpu:
-            self.info = replace(SIMULATIONS[name], runtime=f"{cpu.info.runtime}, with {whose},")
+        hardware = f"no device (the model for {options.get('target', ROUNDING[name])})"
+        with closing(Ort().open("cpu", threads=1)) as cpu:
+            self.info = replace(SIMULATIONS[name], runtime=cpu.info.runtime, hardware=hardware)
 
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
         is_file = isinstance(model, Path)

@@ -12,14 +12,14 @@ from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import passes_for
 from nnconv.validators.accuracy.comparison import compare
-from nnconv.validators.accuracy.simulation import float16_trouble
+from nnconv.validators.accuracy.float16_trouble import float16_trouble
+from nnconv.validators.accuracy.simulation import DECLARED, load_rounded
 from nnconv.validators.explain.bisection import first_true
 from nnconv.validators.explain.experiment import Experiment
 from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure, observed
 from nnconv.validators.explain.findings import Cause
 from nnconv.validators.models.tracing import Values
 
-FLOAT16_MAX = float(np.finfo(np.float16).max)
 _CANCELLED_ULP = 4
 _MOST_NAMED_KERNELS = 8
 
@@ -59,19 +59,20 @@ class Diagnostician:
         return self._without_oracle(kernels)
 
     def _float16(self) -> Diagnosis | None:
-        experiment = self._experiment
-        if not experiment.in_float16 or self._symptom.status != "fail":
+        """Rounding is the cause if the model is right without it, and wrong in a simulation."""
+        runner, experiment = self._runner, self._experiment
+        everything = experiment.in_float16
+        if self._symptom.status != "fail" or not (everything or runner.info.name == DECLARED):
             return None
-        if (model := experiment.model).graph:
-            simulated = observed(partial(model.evaluate, experiment.inputs, in_float16=True))
-            if self._record("the reference, rounding to float16", simulated):
-                return None
-            return Diagnosis(
-                "float16", float16_trouble(model, experiment.inputs) or "float16 is too coarse"
-            )
-        if (largest := self._largest_value()) <= FLOAT16_MAX:
+        model = runner.convert(experiment.model)
+        simulated = observed(lambda: load_rounded(model, everything).run(experiment.inputs))
+        is_right = self._record("the converted model, rounding to float16", simulated)
+        if is_right or isinstance(simulated, Failure):
             return None
-        return Diagnosis("float16", f"a value reaches {largest:.6g}, past {FLOAT16_MAX:g}")
+        if everything and self._is_sound(len(self._passes)) is False:
+            return None
+        trouble = float16_trouble(model, experiment.inputs, everything)
+        return Diagnosis("float16", trouble.text if trouble else "float16 is too coarse")
 
     def _our_fault(self) -> Diagnosis:
         def is_unsound(count: int) -> bool | None:

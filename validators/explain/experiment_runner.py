@@ -14,10 +14,9 @@ from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import NnconvError, UnsupportedError
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.target import Target
 from nnconv.plugins.backend import Device, DeviceInfo
 from nnconv.plugins.discovery import Plugins, load_plugins
-from nnconv.validators.accuracy.simulation import SIMULATIONS
+from nnconv.validators.accuracy.simulation import REFERENCE, SIMULATIONS, target_of
 from nnconv.validators.explain.findings import Explanation
 from nnconv.validators.models.onnx_reference import evaluate_onnx
 from nnconv.validators.models.source_model import SourceModel
@@ -58,14 +57,14 @@ class ExperimentRunner:
         self._worker: Worker | None = None
         self._opened: set[str] = set()
         try:
-            self.info = SIMULATIONS.get(device) or self._open(device, options)
+            self.info = SIMULATIONS[device] if device == REFERENCE else self._open(device, options)
             require_platform(options.platform, [self.info.name], plugins.backends)
         except BaseException:
             self.close()
             raise
         name = self.info.name
-        self.target = Target(name) if name in SIMULATIONS else plugins.target(name)
-        choices = read_choices(tuning_path()).get(name, {}) if settings.optimize else {}
+        self.target = target_of(name, plugins, options.runtime_options)
+        choices = read_choices(tuning_path()).get(self.target.name, {}) if settings.optimize else {}
         self._tuned = {site: choice.form for site, choice in choices.items()}
         self.last_was_tuned = False
         """Whether the tuning file changed the model that was converted last."""
@@ -93,13 +92,11 @@ class ExperimentRunner:
         self, model: SourceModel, inputs: Values, *, optimize: bool = True
     ) -> Values | Failure:
         """What `validate` does. `optimize` is the runtime's own graph optimisation."""
-        if self.info.name not in SIMULATIONS:
+        if self.info.name != REFERENCE:
             return observed(lambda: self.run(self.info.name, self.convert(model), inputs, optimize))
         if not model.graph:
             return Failure("unsupported", f"{self.info.name} simulates WebNN operators only")
-        return observed(
-            partial(model.evaluate, inputs, in_float16=self.info.precision == "float16")
-        )
+        return observed(partial(model.evaluate, inputs))
 
     def run(self, where: str, model: ir.Model, inputs: Values, optimize: bool = False) -> Values:
         """Run an ONNX model as it is, on the device or on an oracle."""

@@ -61,6 +61,12 @@ def path_precisions(
     return {name: coarsest([x.dtype, *paths.get(x, ())]) for name, x in outputs.items()}
 
 
+def has_float16_steps(graph: ir.Graph) -> bool:
+    """Whether a float16 result is computed with further, which a CPU may do without rounding it."""
+    results = (x for node in graph.all_nodes() if rounds(node) for x in node.outputs)
+    return any(x.dtype == FLOAT16 and x.uses() for x in results)
+
+
 def as_float16(values: Array) -> Array:
     """Wider floats, rounded to float16 but kept in their own type."""
     values = np.asarray(values)

@@ -13,14 +13,14 @@ from nnconv.plugins.backend import Session
 from nnconv.validators import latency
 from nnconv.validators.accuracy.sample import Sample
 from nnconv.validators.accuracy.sample_data import complete, complete_inputs, refuse_stray_inputs
-from nnconv.validators.accuracy.simulation import float16_trouble
+from nnconv.validators.accuracy.simulation import ROUNDING
 from nnconv.validators.cases.case import Case, CaseFailed, CaseSkipped, DataCase, ScriptCase
 from nnconv.validators.models.kinds import source_model
 from nnconv.validators.models.oracle import Run
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import UNTIMED_KINDS, LiteralModel, Result
-from nnconv.validators.runner.device_under_test import DeviceUnderTest
+from nnconv.validators.runner.device_under_test import DeviceUnderTest, Loaded
 
 
 def run_case(case: Case, device: DeviceUnderTest, options: RunOptions, result: Result) -> None:
@@ -76,6 +76,7 @@ def _run_data(case: DataCase, device: DeviceUnderTest, options: RunOptions, resu
         got, first_run_ms = latency.timed(partial(session.run, sample.inputs))
         result.options |= session.options
         _judge(sample, got, device, result)
+        _name_float16_trouble(loaded, sample.inputs, device, result)
         del got  # a large output should not stay beside those of the warm runs
         if device.info.kind not in UNTIMED_KINDS:
             result.first_run_ms = first_run_ms
@@ -95,9 +96,18 @@ def _judge(
     result.status = "fail" if problem else "pass-fp16" if verdict.in_float16 else "pass"
     if verdict.magnified:
         result.labels += ("magnified",)
-    simulated = problem and in_float16 and device.info.kind == "simulation"
-    trouble = float16_trouble(sample.model, sample.inputs) if simulated else None
-    result.message = "\n".join(filter(None, [problem, trouble, sample.remark])) or None
+    result.message = "\n".join(filter(None, [problem, sample.remark])) or None
+
+
+def _name_float16_trouble(
+    loaded: Loaded, inputs: Mapping[str, Array], device: DeviceUnderTest, result: Result
+) -> None:
+    """Add to a failure in a simulation the place where it starts."""
+    if result.status == "fail" and device.info.name in ROUNDING and loaded.model:
+        from nnconv.validators.accuracy.float16_trouble import float16_trouble
+
+        if trouble := float16_trouble(loaded.model, inputs, device.info.precision == "float16"):
+            result.message = f"{result.message}\n{trouble.text}"
 
 
 def _time_warm_runs(

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
+import onnx_ir as ir
+
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.datatypes import Array
@@ -12,8 +14,15 @@ from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
 from nnconv.plugins.devices import open_device
 from nnconv.plugins.discovery import Plugins
-from nnconv.validators.accuracy.simulation import SIMULATIONS
+from nnconv.validators.accuracy.simulation import (
+    REFERENCE,
+    ROUNDING,
+    SIMULATIONS,
+    RoundingDevice,
+    target_of,
+)
 from nnconv.validators.latency import timed
+from nnconv.validators.models.precision import has_float16_steps
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import Label
@@ -27,6 +36,8 @@ class Loaded:
     """None if the model was only compiled."""
     compile_ms: float | None = None
     labels: tuple[Label, ...] = ()
+    model: ir.Model | None = None
+    """As it was converted."""
 
 
 def conversion_labels(conversion: Conversion) -> tuple[Label, ...]:
@@ -56,6 +67,8 @@ class DeviceUnderTest(ABC):
 
 
 def open_for_run(name: str, backends: Mapping[str, Backend], options: RunOptions) -> Device:
+    if name in ROUNDING:
+        return RoundingDevice(name, options.threads, options.runtime_options)
     return open_device(
         name,
         backends,
@@ -71,11 +84,9 @@ def is_past_memory_limit(device: Device) -> bool:
 
 
 def open_under_test(name: str, plugins: Plugins, options: RunOptions) -> DeviceUnderTest:
-    if name not in SIMULATIONS:
-        return _BackendDevice(name, plugins, options)
-    if options.compile_only:
+    if name in SIMULATIONS and options.compile_only:
         raise InputError(f"{name} is a simulation, and has no compiler", "leave out --compile-only")
-    return _SimulatedDevice(SIMULATIONS[name])
+    return _ReferenceDevice() if name == REFERENCE else _BackendDevice(name, plugins, options)
 
 
 class _BackendDevice(DeviceUnderTest):
@@ -83,8 +94,9 @@ class _BackendDevice(DeviceUnderTest):
         self._options = options
         self._device = open_for_run(name, plugins.backends, options)
         self.info = self._device.info
-        self._target = plugins.target(self.info.name)
-        self._tuner = Tuner(self._target, options.settings, lambda: self._device)
+        self._target = target_of(self.info.name, plugins, options.runtime_options)
+        settings = replace(options.settings, tune=options.settings.tune and name not in ROUNDING)
+        self._tuner = Tuner(self._target, settings, lambda: self._device)
 
     def close(self) -> None:
         self._device.close()
@@ -108,24 +120,31 @@ class _BackendDevice(DeviceUnderTest):
                 session, (_, elapsed) = None, timed(lambda: self._device.compile(stored, None))
             else:
                 session, elapsed = timed(lambda: self._device.load(stored))
+            labels = conversion_labels(conversion)
+            if self._may_hide_overflows(model, conversion.model):
+                labels += ("widened",)
             with closing(session) if session else nullcontext():
-                yield Loaded(session, elapsed, conversion_labels(conversion))
+                yield Loaded(session, elapsed, labels, conversion.model)
+
+    def _may_hide_overflows(self, source: SourceModel, converted: ir.Model) -> bool:
+        is_cpu = (self.info.kind, self.info.processor) == ("hardware", "cpu")
+        is_one_operator = source.graph is not None and len(source.graph.nodes) == 1
+        runs = not self._options.compile_only
+        return is_cpu and runs and not is_one_operator and has_float16_steps(converted.graph)
 
 
 @dataclass
-class _SimulatedSession(Session):
+class _ReferenceSession(Session):
     model: SourceModel
-    in_float16: bool
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return self.model.evaluate(inputs, in_float16=self.in_float16)
+        return self.model.evaluate(inputs)
 
 
-@dataclass
-class _SimulatedDevice(DeviceUnderTest):
-    info: DeviceInfo
+class _ReferenceDevice(DeviceUnderTest):
+    info = SIMULATIONS[REFERENCE]
 
     def load(
         self, model: SourceModel, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> AbstractContextManager[Loaded]:
-        return nullcontext(Loaded(_SimulatedSession(model, self.info.precision == "float16")))
+        return nullcontext(Loaded(_ReferenceSession(model)))

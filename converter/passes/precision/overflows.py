@@ -27,21 +27,21 @@ _ROUNDS_DOWN = LARGEST + 16
 
 def certain_overflows(graph: ir.Graph) -> Iterator[tuple[ir.Node, str]]:
     """Each node at which an overflow starts, with what overflows."""
-    bounds, known, spoilt = Bounds(), known_in_advance(graph), set[Value | None]()
+    bounds, known, overflowed = Bounds(), known_in_advance(graph), set[Value | None]()
     for node in graph.all_nodes():
         result = node.outputs[0]
         if node.domain or result in known:
             continue
-        if not spoilt.isdisjoint(node.inputs):
-            spoilt.update(node.outputs)
+        if not overflowed.isdisjoint(node.inputs):
+            overflowed.update(node.outputs)
         weights = [x for x in node.inputs if x] if node.op_type in _ARITHMETIC else []
         if causes := [cause for x in weights if (cause := _of_weights(x, node))]:
-            spoilt.update(node.outputs)
+            overflowed.update(node.outputs)
             yield node, causes[0]
-        elif result not in spoilt and node.op_type in ("Add", "Exp", "Mul", "Pow"):
+        elif result not in overflowed and node.op_type in ("Add", "Exp", "Mul", "Pow"):
             found = bounds(result)
             if _ROUNDS_DOWN <= found.least < math.inf and found.high > SURELY_A_MASK:
-                spoilt.update(node.outputs)
+                overflowed.update(node.outputs)
                 yield node, f"its result is never smaller than {found.least:.6g}"
 
 
