@@ -123,7 +123,7 @@ def test_the_simulation_names_the_first_operator_in_trouble(saved, x, trouble):
 
 def test_an_onnx_model_is_pinned_simulated_and_held_to_its_reference(tmp_path):
     text = """<ir_version: 10, opset_import: ["": 21]> m (float[n, 3] x) => (float[n, 3] y)
-        <float big = {1e6}> { a = Mul(x, big) y = Div(a, big) }"""
+        <float big = {1e6}> { a = Mul(x, big) b = Abs(a) y = Div(b, big) }"""
     onnx.save(onnx.parser.parse_model(text), path := tmp_path / "m.onnx")
     assert (run(path).status, run(path).labels) == ("pass", ("seeded", "reference"))
     assert run(path, "faulty:npu").status == "pass-fp16"

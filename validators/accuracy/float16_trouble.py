@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.tolerance import Tolerance
-from nnconv.converter.passes.fitting.driver import place_of
+from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.passes.matching import constant_of
 from nnconv.converter.passes.opset_upgrade import emitter_for
 from nnconv.converter.passes.precision.limits import LARGEST, SURELY_A_MASK
