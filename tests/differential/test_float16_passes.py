@@ -11,9 +11,9 @@ import pytest
 from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.passes.opset_upgrade import emitter_for
-from nnconv.converter.passes.precision.retyping import narrow
 from nnconv.converter.passes.precision.probes import measure_losses, measure_peaks
 from nnconv.converter.passes.precision.repairs import repair
+from nnconv.converter.passes.precision.retyping import narrow
 from nnconv.converter.passes.precision.rounding import simulate
 from nnconv.converter.passes.precision.scaling import Scaling
 from nnconv.converter.settings import Settings
