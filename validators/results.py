@@ -18,7 +18,6 @@ WHOLE_FILE = "(file)"
 type Label = Literal[
     "software", "emulator", "simulation", "compile-only", "constant", "no-device", "seeded",
     "reference", "shared", "tuned", "oracle-ort", "not-compared", "unvarying", "magnified",
-    "widened",
 ]  # fmt: skip
 LABELS: dict[Label, str] = {
     "software": "ran on a software adapter, not on hardware",
@@ -33,7 +32,6 @@ LABELS: dict[Label, str] = {
     "not-compared": "left an output unchecked: no oracle gives its values",
     "unvarying": "gave the same outputs for other seeded inputs, so a pass proves little",
     "magnified": "needed a wider budget, as the model was measured to magnify rounding",
-    "widened": "float16 may have run in float32, which hides overflows: try --device sim:declared",
     "shared": "timed while other jobs shared the machine",
     "tuned": "converted with a tuning file, which changed the model",
 }

@@ -22,7 +22,6 @@ from nnconv.validators.accuracy.simulation import (
     target_of,
 )
 from nnconv.validators.latency import timed
-from nnconv.validators.models.precision import has_float16_steps
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import Label
@@ -121,16 +120,8 @@ class _BackendDevice(DeviceUnderTest):
             else:
                 session, elapsed = timed(lambda: self._device.load(stored))
             labels = conversion_labels(conversion)
-            if self._may_hide_overflows(model, conversion.model):
-                labels += ("widened",)
             with closing(session) if session else nullcontext():
                 yield Loaded(session, elapsed, labels, conversion.model)
-
-    def _may_hide_overflows(self, source: SourceModel, converted: ir.Model) -> bool:
-        is_cpu = (self.info.kind, self.info.processor) == ("hardware", "cpu")
-        is_one_operator = source.graph is not None and len(source.graph.nodes) == 1
-        runs = not self._options.compile_only
-        return is_cpu and runs and not is_one_operator and has_float16_steps(converted.graph)
 
 
 @dataclass
