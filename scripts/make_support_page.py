@@ -39,7 +39,9 @@ HOW = {
     "compiler": "nothing ran: {}",
 }
 NEVER_RUN = {
-    "ort:cuda": "ONNX Runtime's documentation; detecting its absence is tested",
+    "ort:cuda": "The real provider on stub CUDA libraries, which shows the nodes that it takes "
+    "and no values. It refuses none of WPT's 2,039 cases, and raises an error only in the 112 "
+    "that need cuDNN's convolutions",
     "ort:directml": "ONNX Runtime's documentation",
     "ort:coreml": "ONNX Runtime's documentation",
     "openvino:gpu": "OpenVINO's documentation; the code is that of `openvino:cpu`",
