@@ -16,9 +16,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--nnconv-runs", type=int, metavar="N", help="warm runs to time")
     add("--nnconv-platform", metavar="P", help="the NPU to compile for")
     add("--nnconv-option", action="append", metavar="KEY=VALUE", help="an option of the runtime")
+    add("--nnconv-data", metavar="PATH", help="the samples to run")
+    add("--nnconv-against", metavar="MODEL|DEVICE", help="what gives the expected values")
+    add("--nnconv-require", action="append", metavar="RULE", help="a rule such as 'snr>=40'")
+    add("--nnconv-atol", type=float, metavar="X", help="the absolute tolerance")
+    add("--nnconv-rtol", type=float, metavar="X", help="the relative tolerance")
+    add("--nnconv-mask", metavar="INPUT", help="compare only where this input is not 0")
+    add("--nnconv-save-outputs", metavar="DIR", help="save inputs and outputs in DIR/CASE/DEVICE")
     for flag, meaning in {
         "strict": "fail a case that passes only at float16",
         "allow-unsupported": "skip a case that the device does not support",
+        "allow-fallback": "let the CPU run the nodes that the device lacks",
         "skip-missing": "skip the cases of a device that is not here",
         "compile-only": "ask the device's compiler, and run nothing",
         "no-optimize": "test the literal translation",

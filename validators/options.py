@@ -104,6 +104,12 @@ class Criteria:
     def has_tolerance(self) -> bool:
         return self.atol is not None or self.rtol is not None
 
+    @property
+    def gates(self) -> bool:
+        """Whether the user has said what the model is held to, or on what."""
+        named = (self.data, self.against, self.mask)
+        return bool(self.require) or self.has_tolerance or any(x is not None for x in named)
+
     def check_names(self, inputs: Collection[str], outputs: Collection[str]) -> None:
         """Refuse a rule for no output, and a mask that is no input."""
         for rule in self.require:
@@ -151,7 +157,7 @@ class RunOptions:
             return self.strict
         if status == "unsupported":
             return not self.allow_unsupported
-        return status not in ("pass", "compiled", "skipped")
+        return status not in ("pass", "pass-fallback", "compiled", "skipped")
 
 
 def parse_pairs(flag: str, texts: Iterable[str] | None) -> dict[str, str]:

@@ -7,10 +7,13 @@ from typing import Literal, get_args
 import msgspec
 
 type Status = Literal[
-    "pass", "pass-fp16", "compiled", "skipped", "unsupported", "fail", "error", "crash", "timeout"
-]
+    "pass", "pass-fp16", "pass-fallback", "compiled", "skipped", "unsupported", "fail", "error",
+    "crash", "timeout",
+]  # fmt: skip
 STATUSES: tuple[Status, ...] = get_args(Status.__value__)
-PASSING: tuple[Status, ...] = ("pass", "pass-fp16", "compiled")
+PASSING: tuple[Status, ...] = ("pass", "pass-fp16", "pass-fallback", "compiled")
+JUDGED: tuple[Status, ...] = ("pass", "pass-fp16", "pass-fallback", "fail")
+"""The model ran, and its outputs were compared."""
 
 WHOLE_FILE = "(file)"
 """The case name of a result about a file that could not be read."""
@@ -18,6 +21,7 @@ WHOLE_FILE = "(file)"
 type Label = Literal[
     "software", "emulator", "simulation", "compile-only", "constant", "no-device", "seeded",
     "reference", "shared", "tuned", "oracle-ort", "not-compared", "unvarying", "magnified",
+    "widened", "against",
 ]  # fmt: skip
 LABELS: dict[Label, str] = {
     "software": "ran on a software adapter, not on hardware",
@@ -29,9 +33,11 @@ LABELS: dict[Label, str] = {
     "seeded": "run on seeded inputs",
     "reference": "had no expected outputs: compared with the NumPy reference",
     "oracle-ort": "had no expected outputs: compared with unoptimised ONNX Runtime",
+    "against": "compared with what --against names",
     "not-compared": "left an output unchecked: no oracle gives its values",
     "unvarying": "gave the same outputs for other seeded inputs, so a pass proves little",
     "magnified": "needed a wider budget, as the model was measured to magnify rounding",
+    "widened": "float16 may have run in float32, which hides overflows: try --device sim:declared",
     "shared": "timed while other jobs shared the machine",
     "tuned": "converted with a tuning file, which changed the model",
 }
@@ -44,9 +50,10 @@ KIND_LABELS: dict[str, tuple[Label, ...]] = {
 """What every result from a device of each kind is labelled with."""
 UNTIMED_KINDS = {"emulator": "an emulator", "simulation": "a simulation"}
 
-type Rule = Literal["fixture", "operators", "magnitude"]
+type Rule = Literal["fixture", "option", "operators", "magnitude"]
 RULES: dict[Rule, str] = {
     "fixture": "the fixture's tolerance",
+    "option": "--atol and --rtol",
     "operators": "the sum of the operators' budgets",
     "magnitude": "the magnitude of each element and of similar ones",
 }
@@ -119,6 +126,27 @@ class Result(msgspec.Struct, kw_only=True):
     """Null if the outputs were exact, or no values were compared."""
     wrong_outputs: dict[str, Difference | None] = {}
     """Each wrong output's worst element. Null if it is missing, or of the wrong shape or type."""
+    gated: bool = False
+    """Whether the user gave data or criteria. A baseline then keeps the metrics of a pass too."""
+    against: str | None = None
+    """The model or the device that gave the expected values."""
+    requirements: tuple[str, ...] = ()
+    """The rules of --require."""
+    samples: int | None = None
+    """Null, and with no metrics, for a WebNN test case that is not gated."""
+    metrics: dict[str, Metrics] = {}
+    """By output, over all samples."""
+    worst_sample: str | None = None
+    """Of --data: by a rule that is not met, else by the first rule, else by the tolerance."""
+    worst_sample_index: int | None = None
+    worst_samples: dict[str, str] = {}
+    """Each output's: by its rule, else by `snr`."""
+    sample_snr: list[float] = []
+    """For each sample of --data, the `snr` of its worst output."""
+    fallback: tuple[str, ...] = ()
+    """The nodes that the device left to the CPU, under --allow-fallback."""
+    saved_outputs: str | None = None
+    """The folder that --save-outputs wrote."""
     operators: tuple[str, ...] = ()
     index: int = 0
     """The case's place in its file. Names need not be unique."""
@@ -128,6 +156,9 @@ class Result(msgspec.Struct, kw_only=True):
     """How it stands against --baseline."""
     fails: bool = False
     """Whether it fails the run."""
+
+    def add_labels(self, labels: Iterable[Label]) -> None:
+        self.labels = (*dict.fromkeys((*self.labels, *labels)),)
 
 
 class DeviceUsed(msgspec.Struct, frozen=True, kw_only=True):

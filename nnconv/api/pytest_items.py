@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,16 @@ from nnconv.converter.errors import NnconvError, printable
 from nnconv.converter.settings import Settings
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.baseline.file import Baseline
+from nnconv.validators.cases.gate_file import is_gate_file
+from nnconv.validators.cases.saved_outputs import saving_outputs
 from nnconv.validators.cases.search import Fixture
-from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions, parse_pairs
+from nnconv.validators.options import (
+    DEFAULT_TIMEOUT,
+    Criteria,
+    CriteriaKeywords,
+    RunOptions,
+    parse_pairs,
+)
 from nnconv.validators.reports import summary
 from nnconv.validators.results import PASSING, DeviceUsed, Result, unique_name
 from nnconv.validators.runner.messages import Batch, ListCases
@@ -32,7 +41,9 @@ class FixtureCollection:
             if junit := getattr(given, "xmlpath", None):
                 formats = load_plugins(options.settings.plugins).formats
                 refuse_replacing_with_text([Path(junit)], formats)
-            self.pool = WorkerPool(options, 1)
+            self._resources = ExitStack()
+            options, self.saved = saving_outputs(options, self._resources)
+            self.pool = self._resources.enter_context(closing(WorkerPool(options, 1)))
             self.baseline = Baseline(Path(given.nnconv_baseline)) if given.nnconv_baseline else None
         except NnconvError as error:
             raise pytest.UsageError(str(error)) from None
@@ -52,10 +63,12 @@ class FixtureCollection:
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.File | None:
         if file_path.suffix.lower() in (".py", ".pyc") or file_path.name.startswith("."):
             return None
+        if is_gate_file(file_path):
+            return None
         return FixtureFile.from_parent(parent, path=file_path, collection=self)
 
     def pytest_unconfigure(self) -> None:
-        self.pool.close()
+        self._resources.close()
 
 
 def _run_options(given: Any) -> RunOptions:
@@ -64,6 +77,9 @@ def _run_options(given: Any) -> RunOptions:
             plugins=[Path(file).absolute() for file in given.nnconv_plugin or ()],
             optimize=not given.nnconv_no_optimize,
             fast_math=given.nnconv_fast_math,
+        ),
+        criteria=Criteria.of(
+            **{name: getattr(given, f"nnconv_{name}") for name in CriteriaKeywords.__annotations__}
         ),
         runs=given.nnconv_runs,
         timeout=DEFAULT_TIMEOUT if given.nnconv_timeout is None else given.nnconv_timeout,
@@ -102,6 +118,8 @@ class FixtureFile(pytest.File):
         scheduler = Scheduler(self.collection.pool)
         scheduler.run([Batch(self.fixture, self.collection.device(device), [index])])
         (result,) = scheduler.results
+        if saved := self.collection.saved:
+            saved.commit([result], scheduler.files_read, nested=True)
         if self.collection.baseline:
             self.collection.baseline.judge(result, occurrence)
         return result

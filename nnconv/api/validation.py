@@ -4,8 +4,9 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Unpack
 
 from nnconv.api.report_files import report_files, write_reports
 from nnconv.converter import __version__
@@ -18,8 +19,10 @@ from nnconv.converter.files import (
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import unused_shape
 from nnconv.validators.baseline.gate import Gate
+from nnconv.validators.cases.gate_file import has_gate_file
+from nnconv.validators.cases.saved_outputs import saving_outputs
 from nnconv.validators.cases.search import Fixture, bundled_fixtures, find_fixtures
-from nnconv.validators.options import DEFAULT_TIMEOUT, RunOptions
+from nnconv.validators.options import DEFAULT_TIMEOUT, Criteria, CriteriaKeywords, RunOptions
 from nnconv.validators.results import UNTIMED_KINDS, Report, Result
 from nnconv.validators.runner.messages import Batch, CheckPlatform
 from nnconv.validators.runner.scheduler import Scheduler
@@ -64,7 +67,9 @@ def validate(
     html: AnyPath | None = None,
     reports: Mapping[str, AnyPath] | None = None,
     progress: Callable[[float, Result], None] | None = None,
+    sample_progress: Callable[[float, str], None] | None = None,
     verbose: bool = False,
+    **criteria: Unpack[CriteriaKeywords],
 ) -> Report:
     """Convert each case in `paths`, run it on each device, and compare the outputs.
 
@@ -74,14 +79,24 @@ def validate(
     Most arguments are the options of the same names. `threads` is for each job's runtime, and
     is by default its share of the cores. `bench_seconds` times each case as `bench` does.
     `options` are for the runtime. `reports` gives a file for each report's name. `progress` is
-    given the fraction that is done and the newest result. `verbose` lets workers write to stderr.
+    given the fraction that is done and the newest result; `sample_progress` that fraction and a
+    line of text, while a case's samples run. `verbose` lets workers write to stderr.
+
+    `criteria` are `data`, `against`, `require`, `atol`, `rtol`, `mask`, `save_outputs` and
+    `allow_fallback`. Data or a rule that does not fit a model raises InputError.
     """
     start = time.monotonic()
     settings = settings or Settings()
     require(max_slowdown is None or runs != 0, "--max-slowdown needs --runs above 0")
-    jobs = _jobs(jobs, tuning=settings.tune, gating=max_slowdown is not None)
+    asked_for = Criteria.of(**criteria)
+    names = [devices] if isinstance(devices, str) else devices
+    fixtures = _fixtures(paths)
+    # One model with many samples is one job, which can use every core.
+    is_one_job = bool(asked_for.data) and len(fixtures) == len(names) == 1 and "all" not in names
+    jobs = _jobs(jobs, tuning=settings.tune, alone=is_one_job or max_slowdown is not None)
     run = RunOptions(
         settings=settings,
+        criteria=asked_for,
         select=select,
         runs=runs,
         bench_seconds=bench_seconds,
@@ -94,7 +109,6 @@ def validate(
         allow_unsupported=allow_unsupported,
         skip_missing=skip_missing,
     )
-    fixtures = _fixtures(paths)
     gate = _gate(baseline, update_baseline, max_slowdown)
     wanted = {"json": json, "junit": junit, "markdown": markdown, "html": html}
     given = [*wanted.items(), *(reports or {}).items()]
@@ -107,9 +121,12 @@ def validate(
     outputs = report_files(asked, settings.plugins)
 
     report = Report(nnconv=__version__, jobs=jobs, threads=run.threads)
-    with closing(WorkerPool(run, jobs, verbose=verbose)) as pool:
-        names = [devices] if isinstance(devices, str) else devices
-        read = _run(pool, fixtures, names, report, progress)
+    with ExitStack() as stack:
+        run, saved = saving_outputs(run, stack)
+        pool = stack.enter_context(closing(WorkerPool(run, jobs, verbose=verbose)))
+        read = _run(Scheduler(pool, progress, sample_progress), pool, fixtures, names, report)
+        if saved and not report.interrupted:
+            saved.commit(report.results, read, nested=len(report.results) > 1)
         if gate:
             gate.apply(report, fixtures, pool)
     report.exit_status = _exit_status(report, fixtures)
@@ -130,10 +147,10 @@ def _gate(baseline: AnyPath | None, update: bool, max_slowdown: float | None) ->
     return None
 
 
-def _jobs(given: int | None, *, tuning: bool, gating: bool) -> int:
+def _jobs(given: int | None, *, tuning: bool, alone: bool) -> int:
     """Times that are to be compared are measured with the machine to themselves."""
     require(given is None or given > 0, "--jobs must be 1 or more")
-    if tuning or (gating and given is None):
+    if tuning or (alone and given is None):
         return 1
     jobs = given or min(_CORES, _MOST_DEFAULT_JOBS)
     return min(jobs, _MOST_JOBS_ON_WINDOWS) if sys.platform == "win32" else jobs
@@ -146,14 +163,13 @@ def _fixtures(paths: AnyPath | Iterable[AnyPath] | None) -> list[Fixture]:
 
 
 def _run(
+    scheduler: Scheduler,
     pool: WorkerPool,
     fixtures: Sequence[Fixture],
     devices: Sequence[str],
     report: Report,
-    progress: Callable[[float, Result], None] | None,
 ) -> set[Path]:
     """Fill in the report. Returns the files that were read."""
-    scheduler = Scheduler(pool, progress)
     try:
         report.devices = pool.open_devices(devices, max(min(pool.size, len(fixtures)), 1))
         if pool.options.platform is not None:
@@ -161,6 +177,9 @@ def _run(
         for device in report.devices if pool.options.bench_seconds else ():
             what = UNTIMED_KINDS.get(device.kind)
             require(not what, f"{device.name} is {what}, and has no speed to measure")
+        if len(fixtures) > 1 and report.devices:  # a single model checks its data as it starts
+            with_data = (x for x in fixtures if pool.options.criteria.data or has_gate_file(x.path))
+            Scheduler(pool).run([Batch(x, report.devices[0], only_check=True) for x in with_data])
         scheduler.run([Batch(each, device) for device in report.devices for each in fixtures])
     except KeyboardInterrupt:
         report.interrupted = True

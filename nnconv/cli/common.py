@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 
@@ -42,7 +43,9 @@ Reports = Annotated[
 Select = Annotated[
     str | None, Option("-k", metavar="GLOB", help="Only the cases whose names match.")
 ]
-Timeout = Annotated[float, Option("--timeout", metavar="S", help="Seconds allowed for one case.")]
+Timeout = Annotated[
+    float, Option("--timeout", metavar="S", help="Seconds allowed for a case, or a sample.")
+]
 JsonFile = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write every result as JSON.")
 ]
@@ -200,11 +203,13 @@ def end_run(report: Report, select: str | None) -> NoReturn:
 def run_cases(run: Callable[..., Report], given: Mapping[str, Any]) -> tuple[Report, TextIO]:
     """The report, even after Ctrl-C, and where to print it: stdout, unless a file goes there."""
     from nnconv.api.validation import Interrupted
-    from nnconv.cli.progress import progress_bar
+    from nnconv.cli.progress import ProgressDisplay
 
     try:
-        with progress_bar() as progress:
-            report = run(**given, progress=progress)
+        with closing(ProgressDisplay()) as display:
+            shown = {"progress": display.result, "sample_progress": display.sample}
+            taken = inspect.signature(run).parameters
+            report = run(**given, **{name: x for name, x in shown.items() if name in taken})
     except Interrupted as interruption:
         report = interruption.report
     files = [given.get(name) for name in ("json", "junit", "markdown", "html")]

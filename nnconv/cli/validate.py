@@ -1,6 +1,6 @@
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,6 +10,7 @@ from nnconv.validators.options import DEFAULT_TIMEOUT
 
 
 @common.with_settings
+@common.with_criteria
 def command(
     paths: Annotated[
         list[Path] | None,
@@ -47,12 +48,13 @@ def command(
         Path | None, Option(metavar="FILE", help="Fail only on what is new or worse than this.")
     ] = None,
     update_baseline: Annotated[
-        bool, Option("--update-baseline", help="Write this run's failures to the baseline.")
+        bool, Option("--update-baseline", help="Write failures and metrics to the baseline.")
     ] = False,
     max_slowdown: Annotated[
         float | None, Option(metavar="FACTOR", help="Also fail a case that is this much slower.")
     ] = None,
     *,
+    criteria: dict[str, Any],
     settings: Settings,
     verbose: common.Verbose = False,
 ) -> None:

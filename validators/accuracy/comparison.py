@@ -53,7 +53,7 @@ def compare(
         halved = in_float16 and wanted.dtype == np.float32
         if difference := worst_element(name, actual, wanted, tolerance, in_float16=halved):
             differences.append(difference)
-    differences.sort(key=_severity, reverse=True)
+    differences.sort(key=severity, reverse=True)
     outside = {x.output: x for x in differences if x.outside}
     problem = "\n".join([*mismatches.values(), *map(describe, outside.values())])
     worst = differences[0] if differences and not mismatches else None
@@ -132,7 +132,7 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value.is_integer() and value < 2**64 else f"{value:.4g}"
 
 
-def _severity(difference: Difference) -> tuple[bool, float]:
+def severity(difference: Difference) -> tuple[bool, float]:
     distance = math.inf if difference.distance is None else difference.distance
     return difference.outside > 0, distance / (difference.budget or 1)
 

@@ -1,24 +1,45 @@
 """Takes the outputs that a case lacks from the oracle, and says what they are worth."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from nnconv.converter.emit.lowering import lower
 from nnconv.converter.errors import NnconvError, UnsupportedError, quoted
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.tolerance import EXACT
+from nnconv.converter.passes.opset import working_opset
 from nnconv.validators.accuracy.comparison import compare, is_inexact
 from nnconv.validators.accuracy.sample import Sample
+from nnconv.validators.models.oracle import Oracle, load_unoptimized
+from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.results import Label
 
 
-def with_oracle(sample: Sample, missing: Sequence[str], reseeded: Mapping[str, Array]) -> Sample:
+def fastest_oracles(model: SourceModel, inputs: Mapping[str, Array], samples: int) -> list[Oracle]:
+    """A graph's literal lowering stands in for a slow reference, if they agree on these inputs."""
+    oracles = [*model.oracles(inputs, samples)]
+    if model.graph and samples > 1 and model.is_slow_in_numpy(inputs, samples):
+        with suppress(NnconvError):
+            run = load_unoptimized(lower(model.graph, working_opset(None)).model)
+            first = Sample(model.for_judging(inputs), inputs, oracles[0].run(inputs), None, ())
+            if not first.judge(run(inputs)).comparison.problem:
+                return [Oracle("oracle-ort", run)]
+    return oracles
+
+
+def with_oracle(
+    sample: Sample,
+    missing: Sequence[str],
+    reseeded: Mapping[str, Array],
+    oracles: Iterable[Oracle] | None = None,
+) -> Sample:
     """`reseeded` holds other noise for each of the sample's inputs that is seeded."""
     inputs = sample.inputs
     refusals = []
-    for oracle in sample.model.oracles(inputs):
+    for oracle in oracles or sample.model.oracles(inputs):
         try:
             computed = oracle.run(inputs)
             break
@@ -47,7 +68,8 @@ def with_oracle(sample: Sample, missing: Sequence[str], reseeded: Mapping[str, A
     reasons = {}
     for name in missing:
         if name not in computed:
-            reasons[name] = "it is not a tensor"
+            is_other = oracle.label == "against"
+            reasons[name] = "--against gives no such tensor" if is_other else "it is not a tensor"
         elif name in random:
             reasons[name] = "the model draws random numbers for it"
         elif reseeded and computed[name].size and _nans(computed[name]).all():

@@ -1,7 +1,6 @@
 """Measures a model's outputs over many samples, and holds them to the user's rules."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +11,10 @@ from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.validators.accuracy.budgets import tolerances_for
 from nnconv.validators.accuracy.comparison import Comparison, compare
 from nnconv.validators.accuracy.masking import Mask
-from nnconv.validators.accuracy.metrics import OutputMetrics
+from nnconv.validators.accuracy.metrics import OutputMetrics, SampleName
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import Criteria, Requirement
-from nnconv.validators.results import Metrics, metric_text
-
-
-class SampleName(NamedTuple):
-    position: int
-    name: str
+from nnconv.validators.results import EXACT_SNR, Metrics, metric_text
 
 
 def tolerance_of(criteria: Criteria) -> Tolerance | None:
@@ -34,7 +28,8 @@ class Meter:
 
     def __init__(self, model: SourceModel, criteria: Criteria) -> None:
         criteria.check_names(model.signature(), model.output_types)
-        self.samples = 0
+        self.snr_by_sample: list[float] = []
+        """That of each sample's worst output."""
         self.outputs: dict[str, OutputMetrics] = {}
         self.mask = Mask(model, criteria.mask)
         self._model, self._criteria = model, criteria
@@ -55,22 +50,26 @@ class Meter:
         if comparison is None and self.needs_tolerance:
             tolerances, _ = tolerances_for(self._model, expected, tolerance_of(self._criteria))
             comparison = compare(*self.mask.comparable(inputs, got, expected), tolerances)
+        sample, snr = SampleName(len(self.snr_by_sample), name), EXACT_SNR
         for key, wanted in expected.items():
             actual = np.asarray(got[key]) if key in got else None
             if actual is None or actual.shape != wanted.shape:
                 shape = "nothing" if actual is None else shape_text(actual.shape)
                 cause = f"got {shape}, expected {shape_text(wanted.shape)}"
-                self._misfits.setdefault(key, (SampleName(self.samples, name), cause))
+                self._misfits.setdefault(key, (sample, cause))
+                snr = -EXACT_SNR
                 continue
             outside = None
             if comparison:
                 worst = comparison.wrong_outputs.get(key)
-                outside = worst.outside if worst else 0
+                outside = (
+                    worst.outside if worst else wanted.size * (key in comparison.wrong_outputs)
+                )
             if key not in self.outputs:
                 self.outputs[key] = OutputMetrics()
             kept = self.mask.kept(inputs, key, wanted)
-            self.outputs[key].add(name, actual, wanted, kept, outside)
-        self.samples += 1
+            snr = min(snr, self.outputs[key].add(sample, actual, wanted, kept, outside))
+        self.snr_by_sample.append(snr)
 
     def metrics(self) -> dict[str, Metrics]:
         """By output, over the samples so far."""
@@ -101,7 +100,7 @@ class Meter:
             names = [name for name, rule in ruled if rule == ruled[0][1]]
         found = (self.outputs[name].worst(metric) for name in names if name in self.outputs)
         worst = min(filter(None, found), default=None)
-        return worst and SampleName(*worst[1:])
+        return worst and worst[1]
 
     def _ruled(self) -> Iterator[tuple[str, Requirement]]:
         """A rule for every output passes over those without its metric: empty ones, and text."""

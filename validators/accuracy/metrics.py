@@ -1,7 +1,7 @@
 """One output's metrics, added up a sample at a time."""
 
 import math
-from array import array
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,21 +10,30 @@ from nnconv.validators.accuracy.magnitudes import CHUNK
 from nnconv.validators.results import EXACT_SNR, Metrics
 
 
+class SampleName(NamedTuple):
+    position: int
+    name: str
+
+
 class OutputMetrics:
     def __init__(self) -> None:
         self.unexpected_nan: str | None = None
         """The first sample that has NaN where none is expected."""
-        self.snr_by_sample = array("d")
         self._signal = self._noise = self._max_abs = 0.0
         self._cosine = 1.0
         self._hits = {"top1": 0, "top5": 0}
         self._rows = self._elements = self._judged = self._outside = 0
-        self._worst: dict[str, tuple[tuple[float, float], int, str]] = {}
+        self._worst: dict[str, tuple[tuple[float, float], SampleName]] = {}
 
     def add(
-        self, sample: str, got: Array, expected: Array, kept: Array | None, outside: int | None
-    ) -> None:
-        """`kept` selects positions along the first axes. `outside` is past the tolerance."""
+        self,
+        sample: SampleName,
+        got: Array,
+        expected: Array,
+        kept: Array | None,
+        outside: int | None,
+    ) -> float:
+        """Returns its `snr`. `kept` selects along the first axes. `outside` is a count."""
         size = expected.size if kept is None else expected.size // (kept.size or 1) * kept.sum()
         own: dict[str, float] = {}
         if size and outside is not None:
@@ -36,13 +45,13 @@ class OutputMetrics:
             got, expected = _as_numbers(got), _as_numbers(expected)
             with np.errstate(all="ignore"):
                 pair = (got, expected) if kept is None else (got[kept], expected[kept])
-                own |= self._add_errors(sample, *pair)
+                own |= self._add_errors(sample.name, *pair)
                 own |= self._add_ranks(*_rows(got, expected, kept))
         snr = own.get("snr", EXACT_SNR)
         for metric, value in own.items():
             if metric not in self._worst or (value, snr) < self._worst[metric][0]:
-                self._worst[metric] = (value, snr), len(self.snr_by_sample), sample
-        self.snr_by_sample.append(snr)
+                self._worst[metric] = (value, snr), sample
+        return snr
 
     def values(self) -> Metrics:
         """Empty if nothing was compared. An error that is not finite makes a metric None."""
@@ -57,8 +66,8 @@ class OutputMetrics:
             values["within"] = 1 - self._outside / self._judged
         return values
 
-    def worst(self, metric: str) -> tuple[tuple[float, float], int, str] | None:
-        """A score, lower for worse, then the index and the name of the metric's worst sample."""
+    def worst(self, metric: str) -> tuple[tuple[float, float], SampleName] | None:
+        """A score, lower for worse, and the metric's worst sample."""
         return self._worst.get(metric)
 
     def _add_errors(self, sample: str, got: Array, expected: Array) -> dict[str, float]:

@@ -24,7 +24,10 @@ from nnconv.validators.accuracy.magnitudes import (
     peak_magnitudes,
     typical_magnitudes,
 )
+from nnconv.validators.accuracy.masking import Mask
+from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.models.source_model import SourceModel
+from nnconv.validators.options import Criteria
 from nnconv.validators.results import Label, Rule
 
 _MOST_RUNS, _MOST_BYTES_KEPT = 8, 1 << 30
@@ -39,7 +42,8 @@ _MOST_TIES = 0.1
 
 class Verdict(NamedTuple):
     comparison: Comparison
-    rule: Rule
+    rule: Rule | None
+    """None if the user's rules decided, and no tolerance."""
     budgets: Mapping[str, Tolerance | Array]
     """What each output was held to."""
     in_float16: bool
@@ -59,32 +63,56 @@ class Sample:
     labels: tuple[Label, ...]
     remark: str | None = None
     """Which outputs are not compared, and why."""
+    name: str = ""
+    criteria: Criteria = field(default_factory=Criteria)
     _nudged: dict[bool, _NudgedRuns] = field(default_factory=dict, init=False, repr=False)
 
     def judge(self, got: Mapping[str, Array], float16_device: bool = False) -> Verdict:
-        """A device that computes in float16 is judged so, unless it does as well as float32."""
-        verdict = self._plain(got, in_float16=False)
-        has_float32 = any(x.dtype == np.float32 for x in self.expected.values())
-        if verdict.comparison.problem and float16_device and has_float32:
-            verdict = self._plain(got, in_float16=True)
-        return self._measured(got, verdict) if verdict.comparison.problem else verdict
+        """By the user's rules, as if this were the only sample, or else by the tolerance."""
+        if not self.criteria.require:
+            return self.compare(got, float16_device)
+        meter = Meter(self.model, self.criteria)
+        within = self.compare(got, float16_device).comparison if meter.needs_tolerance else None
+        meter.add(self.name, self.inputs, got, self.expected, within)
+        wrong = dict.fromkeys(name for name, _ in meter.unmet())
+        return Verdict(
+            Comparison("\n".join(meter.problems()) or None, None, wrong), None, {}, False
+        )
 
-    def _plain(self, got: Mapping[str, Array], *, in_float16: bool) -> Verdict:
+    def compare(self, got: Mapping[str, Array], float16_device: bool = False) -> Verdict:
+        """A device that computes in float16 is judged so, unless it does as well as float32."""
+        expected = self.expected
+        if self.criteria.gates:
+            mask = Mask(self.model, self.criteria.mask)
+            got, expected = mask.comparable(self.inputs, got, expected)
+        verdict = self._plain(got, expected, in_float16=False)
+        if self.criteria.has_tolerance:  # the user's own is never widened
+            return verdict._replace(rule="option")
+        has_float32 = any(x.dtype == np.float32 for x in expected.values())
+        if verdict.comparison.problem and float16_device and has_float32:
+            verdict = self._plain(got, expected, in_float16=True)
+        return self._measured(got, expected, verdict) if verdict.comparison.problem else verdict
+
+    def _plain(
+        self, got: Mapping[str, Array], expected: Mapping[str, Array], *, in_float16: bool
+    ) -> Verdict:
         tolerances, rule = tolerances_for(
             self.model,
-            self.expected,
+            expected,
             self.tolerance,
             seeded="seeded" in self.labels,
             in_float16=in_float16,
         )
-        comparison = compare(got, self.expected, tolerances, in_float16=in_float16)
+        comparison = compare(got, expected, tolerances, in_float16=in_float16)
         return Verdict(comparison, rule, tolerances, in_float16)
 
-    def _measured(self, got: Mapping[str, Array], verdict: Verdict) -> Verdict:
+    def _measured(
+        self, got: Mapping[str, Array], expected: Mapping[str, Array], verdict: Verdict
+    ) -> Verdict:
         """Widen the budgets by how far nudged runs of the oracle move, a run at a time."""
         in_float16 = verdict.in_float16
         wrong = {
-            name: _WrongOutput(np.asarray(got[name]), self.expected[name], tolerance, in_float16)
+            name: _WrongOutput(np.asarray(got[name]), expected[name], tolerance, in_float16)
             for name, worst in verdict.comparison.wrong_outputs.items()
             if worst and worst.distance is not None
             if isinstance(tolerance := verdict.budgets[name], Tolerance)
@@ -98,7 +126,7 @@ class Sample:
         for runs in self._nudged[in_float16].growing():
             widened = {name: x.budgets([run[name] for run in runs]) for name, x in wrong.items()}
             budgets = {**verdict.budgets, **widened}
-            comparison = compare(got, self.expected, budgets, in_float16=in_float16)
+            comparison = compare(got, expected, budgets, in_float16=in_float16)
             verdict = Verdict(comparison, verdict.rule, budgets, in_float16, not comparison.problem)
             if wrong.keys().isdisjoint(comparison.wrong_outputs):
                 break

@@ -1,7 +1,7 @@
 """Completes a case's data: seeded inputs and reference outputs stand in for what it lacks."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from nnconv.converter.settings import Settings
 from nnconv.converter.source import Example
 from nnconv.validators.accuracy.expected_outputs import with_oracle
 from nnconv.validators.accuracy.sample import Sample
+from nnconv.validators.models.oracle import Oracle
 from nnconv.validators.models.signature import bind_sizes
 from nnconv.validators.models.source_model import SourceModel
 
@@ -21,7 +22,14 @@ from nnconv.validators.models.source_model import SourceModel
 _BATCH_SIZE, _OTHER_SIZE = 1, 32
 
 
-def complete(model: SourceModel, example: Example, settings: Settings, seed: int = 0) -> Sample:
+def complete(
+    model: SourceModel,
+    example: Example,
+    settings: Settings,
+    seed: int = 0,
+    *,
+    oracles: Iterable[Oracle] | None = None,
+) -> Sample:
     example = replace(example, inputs={**model.defaults, **example.inputs})
     outputs = model.output_types
     expected = {
@@ -43,8 +51,8 @@ def complete(model: SourceModel, example: Example, settings: Settings, seed: int
     source = model.for_judging(inputs)
     sample = Sample(source, inputs, expected, tolerance, ("seeded",) if seeded else ())
     if missing := [name for name in outputs if name not in expected]:
-        others = complete_inputs(model, example.inputs, seed + 1)
-        return with_oracle(sample, missing, {name: others[name] for name in seeded})
+        others = complete_inputs(model, example.inputs, seed + 1) if seeded else {}
+        return with_oracle(sample, missing, {name: others[name] for name in seeded}, oracles)
     return sample
 
 

@@ -11,13 +11,16 @@ import msgspec
 
 from nnconv.converter.errors import InputError, NnconvError, quoted
 from nnconv.converter.frontends.document import Document, checked, require_version
+from nnconv.validators.baseline import drift
 from nnconv.validators.baseline.limits import Amount, Limit, excess_over, limit_for, rounded
 from nnconv.validators.cases.search import BUNDLED_PREFIX
 from nnconv.validators.results import (
+    JUDGED,
     PASSING,
     STATUSES,
     WHOLE_FILE,
     DeviceUsed,
+    Metrics,
     Report,
     Result,
     Status,
@@ -26,7 +29,7 @@ from nnconv.validators.results import (
 )
 
 VERSION = 2
-"""Version 1 is the same without `outputs`, so its limits hold for a case's worst output."""
+"""Version 1 is the same without `outputs` and `metrics`: its limits hold for the worst output."""
 NOISE_MS = 0.05
 """A difference in latency this small is never a slowdown."""
 
@@ -41,6 +44,10 @@ class _Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     ceiling: Amount | None = None
     outside: int | None = None
     """This and `ceiling` are a limit for whichever output is worst."""
+    samples: int | None = None
+    metrics: dict[str, Metrics] | None = None
+    fallback: int | None = None
+    """How many nodes the device leaves to the CPU."""
     median_ms: Amount | None = None
     note: str | None = None
 
@@ -76,10 +83,11 @@ class Baseline:
     def judge(self, result: Result, occurrence: int = 1) -> None:
         """Set `result.baseline`, and let a known failure no longer fail the run."""
         entry = self._entry(result, occurrence)
+        drifted = "\n".join(_drift(entry, result)) if result.status in JUDGED else None
         if result.fails and entry.status is None:
             result.baseline = "new"
-        elif result.fails:
-            change = _worsening(entry, result)
+        elif result.fails or drifted:
+            change = (result.fails and _worsening(entry, result)) or drifted
             result.baseline, result.fails = ("worse", True) if change else ("known", False)
             result.message = "\n".join(filter(None, [result.message, change, entry.note])) or None
             if not change and entry.outputs is None and len(result.wrong_outputs) > 1:
@@ -201,10 +209,25 @@ def _worsening(entry: _Entry, result: Result) -> str | None:
     return excess_over(Limit(ceiling=entry.ceiling, outside=entry.outside), result.worst)
 
 
+def _drift(entry: _Entry, result: Result) -> list[str]:
+    """How a known model has got worse, whether or not it still passes."""
+    metrics = {_storable(name): x for name, x in result.metrics.items()}
+    lines = [*drift.worsenings(entry.metrics or {}, metrics)]
+    if lines and entry.samples != result.samples:
+        lines.append(f"the baseline's metrics are of {entry.samples} samples, not {result.samples}")
+    if (entry.metrics or entry.fallback) and len(result.fallback) > (known := entry.fallback or 0):
+        lines.append(f"{len(result.fallback):,} nodes fall back, and the baseline has {known:,}")
+    return lines
+
+
 def _entry_for(result: Result, old: _Entry, latency: bool) -> _Entry:
     entry = _Entry(median_ms=old.median_ms)
     if latency and result.latency_ms:
         entry.median_ms = rounded(result.latency_ms.median)
+    entry.fallback = len(result.fallback) or None
+    if result.metrics and (result.gated or result.fails):
+        entry.samples, entry.note = result.samples, old.note
+        entry.metrics = {_storable(name): drift.stored(x) for name, x in result.metrics.items()}
     if result.fails:
         entry.status, entry.note = result.status, old.note
         if result.wrong_outputs:

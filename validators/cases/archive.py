@@ -80,9 +80,10 @@ def _native(array: Array) -> Array:
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
-def archived(arrays: Mapping[str, Array]) -> bytes:
+def archived(arrays: Mapping[str, Array], comment: bytes = b"") -> bytes:
     """`np.savez`, which cannot take an array named "file"."""
     with ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.comment = comment
         for name, array in arrays.items():
             if array.dtype.kind in "VO" or "\0" in name:
                 raise InputError(f"a .npz file cannot hold {quoted(name)}, of type {array.dtype}")

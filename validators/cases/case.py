@@ -1,13 +1,16 @@
 """What every fixture reader yields, so that each device and report works with each format."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
+from nnconv.converter.errors import InputError, NnconvError, quoted
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Example, Model, Source
 from nnconv.validators.models.kinds import source_model
 from nnconv.validators.models.oracle import Run
 from nnconv.validators.models.source_model import SourceModel
+from nnconv.validators.options import Criteria
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class DataCase:
     build: Callable[[], Model]
     """Returns a new model each time."""
     example: Callable[[], Example] = Example
+    criteria: Criteria = field(default_factory=Criteria)
 
     @classmethod
     def of(cls, source: Source) -> DataCase:
@@ -63,3 +67,19 @@ class CaseFailed(Exception):
 
 class CaseSkipped(Exception):
     """A case turned out, while it ran, to be one that cannot be tested here."""
+
+
+class CriteriaError(InputError):
+    """The user's data or criteria are not valid. It ends the run, and is no case's result."""
+
+
+@contextmanager
+def stopping_the_run(case: str | None = None) -> Iterator[None]:
+    """Errors in the block become CriteriaErrors. One that names no file names the case."""
+    try:
+        yield
+    except NnconvError as error:
+        fatal = CriteriaError(error.cause, error.hint)
+        fatal.places = error.places or ([f"case {quoted(case)}"] if case else [])
+        fatal.exit_status = error.exit_status
+        raise fatal from None

@@ -15,14 +15,17 @@ from nnconv.converter.source import Example, Reading
 from nnconv.validators.cases.case import CaseFailed, CaseSkipped, DataCase, ScriptCase
 from nnconv.validators.cases.reader import read_cases
 from nnconv.validators.cases.search import find_fixtures
+from nnconv.validators.options import Criteria
 
 
-def data_cases(path: Path, reading: Reading, select: str | None) -> list[tuple[Path, DataCase]]:
+def data_cases(
+    path: Path, reading: Reading, select: str | None, criteria: Criteria | None = None
+) -> list[tuple[Path, DataCase]]:
     """The selected cases, each with its file. `path` may be `bundled:NAME`, as in reports."""
     found: list[tuple[Path, DataCase]] = []
     for fixture in find_fixtures([path]):
         with suppress(*([] if fixture.named else [UnknownFormatError])):
-            for case in read_cases(fixture.path, reading):
+            for case in read_cases(fixture.path, reading, criteria):
                 if isinstance(case, DataCase) and selects(select, case.name):
                     found.append((fixture.path, case))
                 elif isinstance(case, ScriptCase) and selects(select, case.name):

@@ -66,6 +66,13 @@ def cases(source: Source, reading: Reading) -> list[DataCase]:
     ] or [DataCase.of(source)]
 
 
+def case_for_data(source: Source) -> DataCase:
+    """With --data, what lies beside the model is not read."""
+    is_main = source.path.name in MODEL_NAMES
+    name = source.path.parent.resolve().name if is_main else source.name
+    return DataCase(name or source.name, source.build)
+
+
 def _build_for(source: Source, example: Callable[[], Example], reading: Reading) -> Model:
     """An input that declares no shape takes that of its data."""
     try:

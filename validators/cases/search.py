@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nnconv import fixtures
 from nnconv.converter.errors import InputError
-from nnconv.validators.cases import data_files
+from nnconv.validators.cases import data_files, gate_file
 
 BUNDLED_PREFIX = "bundled:"
 _NEVER_SEARCHED = {"node_modules", "__pycache__"}
@@ -66,7 +66,9 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     for entry in entries:
         if entry in own or entry.name.startswith(".") or entry.name in _NEVER_SEARCHED:
             continue
-        if entry.is_dir():
+        if gate_file.is_gate_file(entry):
+            gate_file.refuse_orphan(entry)
+        elif entry.is_dir():
             yield from _search(entry, visited)
         elif entry.is_file() or not entry.exists():  # a broken link may have been a fixture
             yield entry

@@ -12,24 +12,22 @@ from onnx_ir.passes.common import ShapeInferencePass
 from nnconv.converter.errors import NnconvError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.dims import Shape, Symbol
-from nnconv.converter.graph.graph import operator_place
 from nnconv.converter.passes.matching import constant_of
 from nnconv.validators.models.nudging import nudged_onnx, nudger
-from nnconv.validators.models.onnx_reference import evaluate_onnx, trace_onnx
-from nnconv.validators.models.oracle import Oracle, load_unoptimized
-from nnconv.validators.models.precision import Precision, as_float16, inner_first, path_precisions
+from nnconv.validators.models.onnx_reference import evaluate_onnx
+from nnconv.validators.models.oracle import Oracle, Run, load_unoptimized
+from nnconv.validators.models.precision import Precision, inner_first, path_precisions
 from nnconv.validators.models.signature import Signature
-from nnconv.validators.models.source_model import RoundedResult, SourceModel
+from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.models.tracing import OnnxTrace, RunOnnx, Trace, Values
 
-_MOST_VALUES_FOR_NUMPY = 1 << 16
-"""Past this many weights and inputs, ONNX's reference can take minutes."""
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 
 
 class OnnxModel(SourceModel):
     def __init__(self, model: ir.Model) -> None:
         self._model, self._graph = model, model.graph
+        self._nudged: dict[ir.DataType, Run] = {}
         self.operator_counts = Counter(node.op_type for node in model.graph)
         self.output_types = {x.name or "": x.dtype for x in model.graph.outputs}
         nodes = model.graph.all_nodes()
@@ -72,28 +70,20 @@ class OnnxModel(SourceModel):
     def trace(self, inputs: Values, run: RunOnnx) -> Trace:
         return OnnxTrace(self._model, inputs, run)
 
-    def evaluate(self, inputs: Values, *, in_float16: bool = False) -> dict[str, Array]:
-        outputs = evaluate_onnx(self._model, inputs, as_float16 if in_float16 else None)
-        return {name: as_float16(x) for name, x in outputs.items()} if in_float16 else outputs
+    def evaluate(self, inputs: Values) -> dict[str, Array]:
+        return evaluate_onnx(self._model, inputs)
 
-    def rounded_results(self, inputs: Values) -> Iterator[RoundedResult]:
-        true, rounded = trace_onnx(self._model, inputs), trace_onnx(self._model, inputs, as_float16)
-        for index, node in enumerate(self._graph):
-            given = [true[x.name] for x in node.inputs if x and not x.producer() and x.name in true]
-            for name in (x.name for x in node.outputs if x.name in true):
-                place = operator_place(index, node.op_type, node.name or "")
-                yield RoundedResult(place, true[name], rounded[name], given)
-
-    def oracles(self, inputs: Values) -> Iterator[Oracle]:
+    def oracles(self, inputs: Values, samples: int = 1) -> Iterator[Oracle]:
         """NumPy shares no kernel with any device, so it comes first unless it would be slow."""
         load = cache(partial(load_unoptimized, self._model))
         both = [*super().oracles(inputs), Oracle("oracle-ort", lambda given: load()(given))]
-        size = sum(x.size for x in self.weights()) + sum(x.size for x in inputs.values())
-        return reversed(both) if size > _MOST_VALUES_FOR_NUMPY else iter(both)
+        return reversed(both) if self.is_slow_in_numpy(inputs, samples) else iter(both)
 
     def nudged_oracle(self, inputs: Values, device_type: ir.DataType) -> Callable[[], Values]:
         try:
-            return partial(load_unoptimized(nudged_onnx(self._model, device_type)), inputs)
+            if device_type not in self._nudged:
+                self._nudged[device_type] = load_unoptimized(nudged_onnx(self._model, device_type))
+            return partial(self._nudged[device_type], inputs)
         except NnconvError:
             return partial(evaluate_onnx, self._model, inputs, nudger(device_type))
 

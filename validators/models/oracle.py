@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import onnx_ir as ir
@@ -30,7 +31,13 @@ def load_unoptimized(model: ir.Model) -> Run:
         model = model.clone()
         UNSIGNED_WEIGHTS.run(Context(emitter_for(model)))
     with _as_unsupported(), loadable(model) as stored:
-        session = Ort().open("cpu", threads=1).load(stored, optimize=False)
+        return load_on_cpu(stored, threads=1, optimize=False)
+
+
+def load_on_cpu(stored: bytes | Path, threads: int | None, *, optimize: bool = True) -> Run:
+    """A model as it stands, on ONNX Runtime's CPU provider."""
+    with _as_unsupported():
+        session = Ort().open("cpu", threads=threads).load(stored, optimize=optimize)
 
     def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
         with _as_unsupported():
@@ -45,6 +52,8 @@ def load_unoptimized(model: ir.Model) -> Run:
 def _as_unsupported() -> Iterator[None]:
     try:
         yield
+    except UnsupportedError:
+        raise
     except Exception as error:  # The runtime's exceptions share no narrower base.
         reason = str(error).partition("\n")[0][:200]
         raise UnsupportedError(f"ONNX Runtime cannot run it: {reason}") from error

@@ -3,11 +3,10 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.emit import traits
-from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32, Array
+from nnconv.converter.graph.datatypes import FLOAT16, FLOAT32
 from nnconv.converter.graph.graph import Node, Operand
 from nnconv.converter.graph.tolerance import MODEL_TOLERANCE, Tolerance
 
@@ -65,17 +64,6 @@ def has_float16_steps(graph: ir.Graph) -> bool:
     """Whether a float16 result is computed with further, which a CPU may do without rounding it."""
     results = (x for node in graph.all_nodes() if rounds(node) for x in node.outputs)
     return any(x.dtype == FLOAT16 and x.uses() for x in results)
-
-
-def as_float16(values: Array) -> Array:
-    """Wider floats, rounded to float16 but kept in their own type."""
-    values = np.asarray(values)
-    with np.errstate(over="ignore"):
-        return values.astype(np.float16).astype(values.dtype) if is_wide(values) else values
-
-
-def is_wide(values: Array) -> bool:
-    return values.dtype in (np.float32, np.float64)
 
 
 def inner_first(graph: ir.Graph) -> Iterator[ir.Node]:

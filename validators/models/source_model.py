@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import onnx_ir as ir
 
@@ -17,15 +17,8 @@ from nnconv.validators.models.precision import Precision
 from nnconv.validators.models.signature import Signature
 from nnconv.validators.models.tracing import RunOnnx, Trace, Values
 
-
-class RoundedResult(NamedTuple):
-    """One result of one operator, in its own precision and in float16."""
-
-    place: str
-    true: Array
-    rounded: Array
-    given: list[Array]
-    """The operands that are inputs or constants."""
+_MOST_VALUES_FOR_NUMPY, _MOST_SAMPLES_FOR_NUMPY = 1 << 16, 200
+"""Past this many weights and inputs in all, a NumPy reference can take minutes."""
 
 
 class SourceModel(ABC):
@@ -78,14 +71,15 @@ class SourceModel(ABC):
         """Its steps and their values, to cut it by. `run` serves if it has no reference."""
 
     @abstractmethod
-    def evaluate(self, inputs: Values, *, in_float16: bool = False) -> dict[str, Array]:
-        """Its outputs by NumPy. `in_float16` rounds what each operator takes and gives."""
+    def evaluate(self, inputs: Values) -> dict[str, Array]:
+        """Its outputs by NumPy."""
 
-    @abstractmethod
-    def rounded_results(self, inputs: Values) -> Iterator[RoundedResult]: ...
+    def is_slow_in_numpy(self, inputs: Values, samples: int = 1) -> bool:
+        size = sum(x.size for x in self.weights()) + sum(x.size for x in inputs.values())
+        return size * samples > _MOST_VALUES_FOR_NUMPY or samples > _MOST_SAMPLES_FOR_NUMPY
 
-    def oracles(self, inputs: Values) -> Iterator[Oracle]:
-        """What may give its true outputs, best first."""
+    def oracles(self, inputs: Values, samples: int = 1) -> Iterator[Oracle]:
+        """What may give its true outputs for this many such samples, best first."""
         yield Oracle("reference", self.evaluate)
 
     @abstractmethod

@@ -44,7 +44,7 @@ def _add_case(suite: Element, result: Result, occurrence: int) -> None:
         lines = summary.details(result)
         message = ": ".join([summary.verdict(result), *lines[:1]])
         SubElement(case, kind, message=message, type=result.status).text = "\n".join(lines)
-    elif summary.is_partly_checked(result):
+    elif summary.has_details(result):
         SubElement(case, "system-out").text = "\n".join(summary.details(result))
 
 

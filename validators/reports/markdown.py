@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from nnconv.converter.errors import printable
+from nnconv.validators.options import METRICS
 from nnconv.validators.reports import summary
-from nnconv.validators.results import Report, Result
+from nnconv.validators.results import Report, Result, metric_text
 
 # GitHub refuses a job summary of over 1 MB.
 _MOST_LISTED, _LONGEST_TEXT = 100, 600
@@ -18,6 +19,8 @@ def render(report: Report) -> str:
         _table(["Device", "Results", "Median latency", "Ran on"], _devices(report)),
         _notes(report),
         *_listing("Failures", report.failures),
+        *_metrics([result for result in report.results if result.gated and result.metrics]),
+        *_listing("Partly on the CPU", [x for x in report.results if x.fallback and not x.fails]),
         *_listing("Known failures that now pass", fixed),
         *_listing("Outputs left unchecked", [*filter(summary.is_partly_checked, report.results)]),
         ["<details><summary>Results by file</summary>"],
@@ -59,6 +62,27 @@ def _listing(title: str, results: Sequence[Result]) -> Iterator[Iterable[str]]:
     yield _table(["Status", "Device", "File", "Case", "Details"], rows)
     if len(results) > _MOST_LISTED:
         yield [f"And {len(results) - _MOST_LISTED:,} more."]
+
+
+def _metrics(results: Sequence[Result]) -> Iterator[Iterable[str]]:
+    names = [x for x in METRICS if any(x in y for each in results for y in each.metrics.values())]
+    rows = [
+        [
+            summary.verdict(result),
+            *map(_text, (result.device, result.case, output)),
+            f"{result.samples:,}",
+            *(metric_text(name, values[name]) if name in values else "" for name in names),
+            _text(result.worst_samples.get(output, "")),
+        ]
+        for result in results
+        for output, values in result.metrics.items()
+    ]
+    if rows:
+        yield ["### Metrics"]
+        headings = ["Status", "Device", "Case", "Output", "Samples", *names, "Worst sample"]
+        yield _table(headings, rows[:_MOST_LISTED])
+    if len(rows) > _MOST_LISTED:
+        yield [f"And {len(rows) - _MOST_LISTED:,} more."]
 
 
 def _files(report: Report) -> Iterator[list[str]]:

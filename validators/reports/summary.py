@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Literal
 
-from nnconv.converter.errors import printable
+from nnconv.converter.errors import printable, quoted
 from nnconv.validators.results import (
+    JUDGED,
     LABELS,
     RULES,
     DeviceUsed,
@@ -14,8 +15,10 @@ from nnconv.validators.results import (
     Result,
     Standing,
     count_statuses,
+    metric_text,
 )
 
+_MOST_NODES_LISTED = 10
 _STANDINGS: dict[Standing, str] = {
     "known": "known failure",
     "new": "new failure",
@@ -73,12 +76,37 @@ def details(result: Result) -> list[str]:
         lines.append("it is within the tolerance only at float16, which --strict does not accept")
     if result.status == "fail" and result.worst and result.rule:
         lines.append(f"the budget comes from {RULES[result.rule]}")
-    return [printable(line) for line in lines]
+    return [printable(line) for line in (*lines, *_measurements(result), *fallback(result))]
+
+
+def _measurements(result: Result) -> Iterator[str]:
+    for output, metrics in result.metrics.items() if result.gated else ():
+        values = ", ".join(f"{name} {metric_text(name, x)}" for name, x in metrics.items())
+        yield f"output {quoted(output)}: {values}"
+    if result.worst_sample and result.samples:
+        against = f" against {result.against}" if result.against else ""
+        yield f"{_counted(result.samples, 'sample')}{against}; the worst is {result.worst_sample}"
+    if result.saved_outputs:
+        yield f"saved the outputs in {result.saved_outputs}"
+
+
+def fallback(result: Result) -> Iterator[str]:
+    if nodes := result.fallback:
+        yield f"{_counted(len(nodes), 'node')} ran on the CPU:"
+        yield from (f"  {node}" for node in nodes[:_MOST_NODES_LISTED])
+        if len(nodes) > _MOST_NODES_LISTED:
+            yield f"  and {len(nodes) - _MOST_NODES_LISTED:,} more, which --json lists"
 
 
 def is_partly_checked(result: Result) -> bool:
     """Such a pass is listed, as failures are, with the outputs that it left out."""
     return not result.fails and "not-compared" in result.labels
+
+
+def has_details(result: Result) -> bool:
+    """Whether a result is worth listing even if it passes."""
+    measured = result.gated and bool(result.metrics)
+    return measured or bool(result.fallback) or is_partly_checked(result)
 
 
 def times(result: Result) -> str:
@@ -93,7 +121,13 @@ def properties(result: Result) -> dict[str, object]:
     timed = {f"{name.replace(' ', '_')}_ms": value for name, value in _times(result).items()}
     labels = {"labels": " ".join(result.labels)} if result.labels else {}
     options = {f"option.{key}": value for key, value in result.options.items()}
-    return {"status": result.status, **labels, **options, **timed}
+    measured = {"samples": result.samples, "worst_sample": result.worst_sample} | {
+        f"metric.{output}.{name}": value
+        for output, metrics in result.metrics.items()
+        for name, value in metrics.items()
+    }
+    measured = {k: x for k, x in measured.items() if result.gated and x is not None}
+    return {"status": result.status, **labels, **options, **timed, **measured}
 
 
 def _times(result: Result) -> dict[str, float]:
@@ -117,7 +151,7 @@ def notes(results: Sequence[Result]) -> Iterator[str]:
             yield f"{labels[label]:,} {meaning}"
     rules = Counter(result.rule for result in results)
     for rule, meaning in RULES.items():
-        if rules[rule] and rule != "fixture":
+        if rules[rule] and rule in ("operators", "magnitude"):
             yield f"{rules[rule]:,} had no tolerance: used {meaning}"
 
 
@@ -153,7 +187,7 @@ def run_tone(report: Report) -> Literal["good", "warn", "bad"]:
 
 
 def _anything_ran(report: Report) -> bool:
-    return any(result.status in ("pass", "pass-fp16", "fail") for result in report.results)
+    return any(result.status in JUDGED for result in report.results)
 
 
 def _counted(count: int, noun: str) -> str:

@@ -40,12 +40,7 @@ class _Page:
 
     def cases(self, verbose: bool) -> Iterator[str]:
         for result in self._report.results:
-            if (
-                verbose
-                or result.fails
-                or result.baseline == "fixed"
-                or summary.is_partly_checked(result)
-            ):
+            if verbose or result.fails or result.baseline == "fixed" or summary.has_details(result):
                 verdict = self._paint(summary.verdict(result).upper(), summary.tone([result]))
                 place = printable(f"{result.file}: {result.case}")
                 yield f"{verdict} {place} [{result.device}]"

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from copy import copy
 from functools import partial
 
@@ -12,23 +12,42 @@ from nnconv.converter.graph.graph import Graph
 from nnconv.plugins.backend import Session
 from nnconv.validators import latency
 from nnconv.validators.accuracy.sample import Sample
-from nnconv.validators.accuracy.sample_data import complete, complete_inputs, refuse_stray_inputs
 from nnconv.validators.accuracy.simulation import ROUNDING
-from nnconv.validators.cases.case import Case, CaseFailed, CaseSkipped, DataCase, ScriptCase
+from nnconv.validators.accuracy.tally import Tally
+from nnconv.validators.cases.case import (
+    Case,
+    CaseFailed,
+    CaseSkipped,
+    CriteriaError,
+    DataCase,
+    ScriptCase,
+    stopping_the_run,
+)
+from nnconv.validators.cases.sampling import Samples
+from nnconv.validators.cases.saved_outputs import save_sample
 from nnconv.validators.models.kinds import source_model
 from nnconv.validators.models.oracle import Run
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import UNTIMED_KINDS, LiteralModel, Result
+from nnconv.validators.runner.case_context import CaseContext
 from nnconv.validators.runner.device_under_test import DeviceUnderTest, Loaded
+from nnconv.validators.runner.messages import Progress
+from nnconv.validators.runner.running import Running
 
 
-def run_case(case: Case, device: DeviceUnderTest, options: RunOptions, result: Result) -> None:
-    """Fill in `result`. Whatever goes wrong becomes its status."""
+def run_case(
+    case: Case,
+    device: DeviceUnderTest,
+    options: RunOptions,
+    result: Result,
+    context: CaseContext | None = None,
+) -> None:
+    """Fill in `result`. Whatever goes wrong becomes its status, except a CriteriaError."""
     result.options = {**result.options, **device.info.options}
     with _recording_errors(result):
         if isinstance(case, DataCase):
-            _run_data(case, device, options, result)
+            _run_data(case, device, context or CaseContext(options), result)
         elif isinstance(case, ScriptCase):
             _Script(device, options, result).run(case)
         else:
@@ -39,6 +58,8 @@ def run_case(case: Case, device: DeviceUnderTest, options: RunOptions, result: R
 def _recording_errors(result: Result) -> Iterator[None]:
     try:
         yield
+    except CriteriaError:
+        raise
     except CaseSkipped as reason:
         result.status, result.message = "skipped", str(reason)
     except CaseFailed as failure:
@@ -57,53 +78,93 @@ def error_text(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".strip()
 
 
-def _run_data(case: DataCase, device: DeviceUnderTest, options: RunOptions, result: Result) -> None:
-    model, example = case.model(), case.example_for(device.info.processor)
+def _run_data(
+    case: DataCase, device: DeviceUnderTest, context: CaseContext, result: Result
+) -> None:
+    options, criteria = context.options, case.criteria
+    samples = context.samples(case, device.info.processor)
+    model = samples.model
     result.operators = model.operators
     if options.compile_only:
-        refuse_stray_inputs(model, example.inputs, options.settings)
-        with device.load(model, complete_inputs(model, example.inputs)) as loaded:
+        with device.load(model, samples.inputs()) as loaded:
             result.status, result.compile_ms = "compiled", loaded.compile_ms
         result.labels += loaded.labels
         return
 
-    sample = complete(model, example, options.settings)
-    result.labels += sample.labels
-    with device.load(model, sample.inputs) as loaded:
-        session, result.compile_ms = loaded.session, loaded.compile_ms
-        assert session is not None
-        result.labels += loaded.labels
-        got, first_run_ms = latency.timed(partial(session.run, sample.inputs))
+    result.gated, result.requirements = criteria.gates, (*map(str, criteria.require),)
+    result.against = None if criteria.against is None else str(criteria.against)
+    with ExitStack() as stack:
+        if isinstance(criteria.against, str):
+            other = stack.enter_context(context.other_device(criteria.against))
+            samples.expected_from = stack.enter_context(Running(model, other)).run
+        device = device.with_fallback() if criteria.allow_fallback else device
+        running = stack.enter_context(Running(model, device))
+        last = _run_samples(samples, running, device, context, result)
+        if result.status == "fail" and device.info.name in ROUNDING:
+            inputs = samples.inputs(result.worst_sample_index or 0)
+            _name_float16_trouble(running.loaded(inputs), inputs, device, result)
+        if device.info.kind in UNTIMED_KINDS:
+            result.first_run_ms = None
+        elif options.bench_seconds is None:
+            _time_warm_runs(running.session(last.inputs), last.inputs, options, result)
+        elif result.status != "fail":
+            _time_beside_literal(model, running.session(last.inputs), last, device, options, result)
+
+
+def _run_samples(
+    samples: Samples,
+    running: Running,
+    device: DeviceUnderTest,
+    context: CaseContext,
+    result: Result,
+) -> Sample:
+    """Run and judge each. Returns the last."""
+    criteria = samples.criteria
+    tally = Tally(samples.model, criteria, device.info.precision == "float16")
+    for done, sample in enumerate(samples, 1):
+        result.add_labels(sample.labels)
+        if criteria.gates:  # the oracle and the conversion each get the time limit
+            context.report(Progress(result.case, done - 1, len(samples)))
+        result.add_labels(running.loaded(sample.inputs).labels)
+        session, result.compile_ms = running.session(sample.inputs), running.compile_ms
+        with _naming(sample.name) if criteria.data else nullcontext():
+            got, elapsed = latency.timed(partial(session.run, sample.inputs))
+        result.first_run_ms = result.first_run_ms or elapsed
         result.options |= session.options
-        _judge(sample, got, device, result)
-        _name_float16_trouble(loaded, sample.inputs, device, result)
-        del got  # a large output should not stay beside those of the warm runs
-        if device.info.kind not in UNTIMED_KINDS:
-            result.first_run_ms = first_run_ms
-            if options.bench_seconds is None:
-                _time_warm_runs(session, sample.inputs, options, result)
-            elif result.status != "fail":
-                _time_beside_literal(model, session, sample, device, options, result)
+        tally.add(sample, got)
+        if criteria.save_outputs:
+            with stopping_the_run():
+                save_sample(criteria.save_outputs, result, sample.name, {**got, **sample.inputs})
+        del got  # a large output should not stay beside the next
+        if criteria.gates:
+            context.report(Progress(result.case, done, len(samples)))
+    tally.fill(result, samples.order)
+    return sample
+
+
+@contextmanager
+def _naming(sample: str) -> Iterator[None]:
+    try:
+        yield
+    except NnconvError as error:
+        raise error.at(sample) from None
+    except Exception as error:
+        raise NnconvError(error_text(error)).at(sample) from None
 
 
 def _judge(
     sample: Sample, got: Mapping[str, Array], device: DeviceUnderTest, result: Result
 ) -> None:
-    in_float16 = device.info.precision == "float16"
-    verdict = sample.judge(got, in_float16)
-    problem, result.worst, result.wrong_outputs = verdict.comparison
-    result.rule = verdict.rule
-    result.status = "fail" if problem else "pass-fp16" if verdict.in_float16 else "pass"
-    if verdict.magnified:
-        result.labels += ("magnified",)
-    result.message = "\n".join(filter(None, [problem, sample.remark])) or None
+    tally = Tally(sample.model, sample.criteria, device.info.precision == "float16")
+    tally.add(sample, got)
+    tally.fill(result)
 
 
 def _name_float16_trouble(
     loaded: Loaded, inputs: Mapping[str, Array], device: DeviceUnderTest, result: Result
 ) -> None:
     """Add to a failure in a simulation the place where it starts."""
-    if result.status == "fail" and device.info.name in ROUNDING and loaded.model:
+    if loaded.model:
         from nnconv.validators.accuracy.float16_trouble import float16_trouble
 
         if trouble := float16_trouble(loaded.model, inputs, device.info.precision == "float16"):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from typing import Self
 
 import onnx_ir as ir
 
@@ -22,6 +23,7 @@ from nnconv.validators.accuracy.simulation import (
     target_of,
 )
 from nnconv.validators.latency import timed
+from nnconv.validators.models.precision import has_float16_steps
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import Label
@@ -51,12 +53,17 @@ def conversion_labels(conversion: Conversion) -> tuple[Label, ...]:
 
 class DeviceUnderTest(ABC):
     info: DeviceInfo
+    static_shapes = False
 
     @abstractmethod
     def load(
         self, model: SourceModel, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> AbstractContextManager[Loaded]:
         """`inputs` give the sizes, where shapes must be static. `literal` skips optimisation."""
+
+    def with_fallback(self) -> Self:
+        """The same device, but the CPU may run the nodes that it lacks."""
+        return self
 
     def close(self) -> None:  # noqa: B027
         """Release the device."""
@@ -94,6 +101,7 @@ class _BackendDevice(DeviceUnderTest):
         self._device = open_for_run(name, plugins.backends, options)
         self.info = self._device.info
         self._target = target_of(self.info.name, plugins, options.runtime_options)
+        self.static_shapes = self._target.static_shapes
         settings = replace(options.settings, tune=options.settings.tune and name not in ROUNDING)
         self._tuner = Tuner(self._target, settings, lambda: self._device)
 
@@ -107,7 +115,7 @@ class _BackendDevice(DeviceUnderTest):
     def load(
         self, model: SourceModel, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> Iterator[Loaded]:
-        if self._target.static_shapes:
+        if self.static_shapes:
             model = model.pinned(inputs)
         if literal:
             settings = replace(self._options.settings, optimize=False)
@@ -120,8 +128,16 @@ class _BackendDevice(DeviceUnderTest):
             else:
                 session, elapsed = timed(lambda: self._device.load(stored))
             labels = conversion_labels(conversion)
+            if self._may_hide_overflows(model, conversion.model):
+                labels += ("widened",)
             with closing(session) if session else nullcontext():
                 yield Loaded(session, elapsed, labels, conversion.model)
+
+    def _may_hide_overflows(self, source: SourceModel, converted: ir.Model) -> bool:
+        is_cpu = (self.info.kind, self.info.processor) == ("hardware", "cpu")
+        is_one_operator = source.graph is not None and len(source.graph.nodes) == 1
+        runs = not self._options.compile_only
+        return is_cpu and runs and not is_one_operator and has_float16_steps(converted.graph)
 
 
 @dataclass

@@ -40,6 +40,8 @@ class Batch(NamedTuple):
     device: DeviceUsed
     indices: Sequence[int] | None = None
     """None is every selected case."""
+    only_check: bool = False
+    """Raise what is wrong with the user's data or criteria, and run nothing."""
 
 
 type Request = ListDevices | ListCases | Open | CheckPlatform | Batch
@@ -52,6 +54,15 @@ class Started(NamedTuple):
 class Listing(NamedTuple):
     names: dict[int, str]
     """The batch's cases, by their place in the file."""
+
+
+class Progress(NamedTuple):
+    """A case is still at work, so its time limit begins again."""
+
+    case: str
+    done: int
+    """Samples that have run. 0 while they are checked."""
+    total: int
 
 
 class NotAFixture(NamedTuple):

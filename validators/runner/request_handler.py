@@ -1,36 +1,42 @@
 """The worker's side of a run: reads fixtures, opens devices and runs cases, on request."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache
 
-from nnconv.converter.errors import BrokenDeviceError, InputError, MissingDeviceError, NnconvError
+from nnconv.converter.errors import (
+    BrokenDeviceError,
+    InputError,
+    MissingDeviceError,
+    NnconvError,
+)
 from nnconv.converter.frontends.formats import UnknownFormatError
 from nnconv.converter.selection import selects
-from nnconv.converter.source import Reading
 from nnconv.plugins.devices import device_names, full_name
-from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.cases.case import Case
+from nnconv.validators.cases.case import Case, CriteriaError, DataCase
 from nnconv.validators.cases.reader import read_cases
 from nnconv.validators.cases.search import Fixture
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import DeviceUsed, Result
 from nnconv.validators.runner import messages
+from nnconv.validators.runner.case_context import CaseContext
 from nnconv.validators.runner.case_runner import error_text, run_case
 from nnconv.validators.runner.device_under_test import DeviceUnderTest, open_under_test
 from nnconv.validators.runner.platforms import require_platform
-from nnconv.validators.runner.workers import ReplaceWorker
+from nnconv.validators.runner.workers import ReplaceWorker, send_now
 
-_BATCH_SECONDS = 0.2
+_BATCH_SECONDS, _PROGRESS_SECONDS = 0.2, 0.1
 
 
 class CaseHandler:
     def __init__(self, options: RunOptions, resources: ExitStack) -> None:
         self._options, self._resources = options, resources
-        self._plugins = load_plugins(options.settings.plugins)
-        self._reading = Reading(self._plugins.extensions, options.settings)
+        self._context = CaseContext(options, self._report)
+        self._plugins, self._reading = self._context.plugins, self._context.reading
         self._devices: dict[str, DeviceUnderTest] = {}
+        self._last_report = 0.0
         self._cases = lru_cache(maxsize=1)(self._read)
 
     def __call__(
@@ -50,6 +56,8 @@ class CaseHandler:
         elif isinstance(request, messages.CheckPlatform):
             require_platform(self._options.platform, request.devices, self._plugins.backends)
             yield None
+        elif request.only_check:
+            self._check(request)
         else:
             yield from self._run(request)
             yield messages.Used(self._reading.used_shapes, [*self._reading.files])
@@ -65,7 +73,7 @@ class CaseHandler:
     def _read(self, fixture: Fixture) -> list[Case] | None:
         """None for a file that was only found, and is no fixture."""
         try:
-            return read_cases(fixture.path, self._reading)
+            return read_cases(fixture.path, self._reading, self._options.criteria)
         except NnconvError as error:
             if isinstance(error, UnknownFormatError) and not fixture.named:
                 return None
@@ -93,6 +101,23 @@ class CaseHandler:
             kind="compiler" if self._options.compile_only else info.kind,
         )
 
+    def _report(self, progress: messages.Progress) -> None:
+        interval = min(_PROGRESS_SECONDS, self._options.timeout / 10)
+        if time.monotonic() > self._last_report + interval:
+            self._last_report = time.monotonic()
+            send_now(progress)
+
+    def _check(self, batch: messages.Batch) -> None:
+        """Any other error is left for the run to report, as the result of its case."""
+        try:
+            for case in self._cases(batch.fixture) or ():
+                if isinstance(case, DataCase) and selects(self._options.select, case.name):
+                    self._context.samples(case)
+        except CriteriaError:
+            raise
+        except Exception:
+            logging.getLogger(__name__).debug("its data was not checked", exc_info=True)
+
     def _run(self, batch: messages.Batch) -> Iterator[object]:
         missing = batch.device.missing
         device = None if missing else self._device(batch.device.name)
@@ -110,7 +135,7 @@ class CaseHandler:
             if device is None:
                 result.status, result.message = "skipped", missing
             else:
-                run_case(cases[index], device, self._options, result)
+                run_case(cases[index], device, self._options, result, self._context)
             yield result
             if device and (_may_be_lost(device, result) or device.is_past_memory_limit()):
                 yield ReplaceWorker()

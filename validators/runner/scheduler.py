@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnconv.converter.errors import InputError, NnconvError
+from nnconv.converter.errors import InputError, NnconvError, printable
+from nnconv.validators.cases.case import CriteriaError
 from nnconv.validators.cases.search import Fixture
 from nnconv.validators.results import WHOLE_FILE, Result
 from nnconv.validators.runner.messages import (
     Batch,
     Listing,
     NotAFixture,
+    Progress,
     Used,
     blank_result,
 )
@@ -43,14 +45,17 @@ class _Task:
 
 class Scheduler:
     def __init__(
-        self, pool: WorkerPool, progress: Callable[[float, Result], None] | None = None
+        self,
+        pool: WorkerPool,
+        progress: Callable[[float, Result], None] | None = None,
+        sample_progress: Callable[[float, str], None] | None = None,
     ) -> None:
         self.results: list[Result] = []
         self.ignored: set[Fixture] = set()
         self.used_shapes: set[str] = set()
         self.files_read: set[Path] = set()
         self._pool = pool
-        self._progress = progress
+        self._progress, self._sample_progress = progress, sample_progress
         self._done = 0.0
         self._queue: deque[_Task] = deque()
         self._busy: dict[Worker, _Task] = {}
@@ -90,6 +95,8 @@ class Scheduler:
             reply = worker.receive()
         except NnconvError as error:
             del self._busy[worker]
+            if isinstance(error, CriteriaError):
+                raise
             if isinstance(error, WorkerLost):
                 self._pool.dismiss(worker)
             self._record_error(task, error)
@@ -100,6 +107,8 @@ class Scheduler:
             self._record(task, reply)
         elif isinstance(reply, Listing):
             task.pending = reply.names
+        elif isinstance(reply, Progress):
+            self._advance(task, reply)
         elif isinstance(reply, NotAFixture):
             self.ignored.add(task.batch.fixture)
         elif isinstance(reply, Used):
@@ -107,6 +116,13 @@ class Scheduler:
             self.files_read.update(reply.files)
         elif isinstance(reply, Finished):
             self._finish(worker, task)
+
+    def _advance(self, task: _Task, at: Progress) -> None:
+        if self._sample_progress and (at.total > 1 or not at.done):
+            share = task.share / len(task.pending or [0]) * at.done / max(at.total, 1)
+            state = f"{at.done:,} of {at.total:,} samples" if at.done else "preparing"
+            text = f"{task.batch.device.name}: {printable(at.case)}: {state}"
+            self._sample_progress(self._done + share, text)
 
     def _finish(self, worker: Worker, task: _Task) -> None:
         """The worker that has read the file goes on with it. Others join once they run out."""

@@ -9,6 +9,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from functools import partial
 from multiprocessing import connection
 from pathlib import Path
@@ -28,6 +29,7 @@ START_SECONDS = 120.0
 _CLOSE_SECONDS = 5.0
 _LOG_LINES_SHOWN = 5
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_PIPE = ContextVar[Pipe]("pipe")
 
 
 class WorkerLost(NnconvError):
@@ -166,7 +168,13 @@ def _caller(_: ExitStack) -> Handler:
     return call
 
 
+def send_now(reply: object) -> None:
+    """For a handler: reply from within a call that cannot yield."""
+    _PIPE.get().send(reply)
+
+
 def _serve(pipe: Pipe) -> None:
+    _PIPE.set(pipe)
     warnings.showwarning = partial(_forward_warning, pipe)
     # Collections need never look at what the imports made.
     gc.freeze()

@@ -1,0 +1,77 @@
+"""A model's criteria, in a file beside it: `NAME.gate.json`, or `gate.json` for its folder."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from nnconv.converter.errors import InputError, did_you_mean, located, quoted
+from nnconv.converter.frontends.document import Document, checked, require_version
+from nnconv.validators.options import Criteria
+
+NAME, VERSION = "gate.json", 1
+
+
+class _GateFile(msgspec.Struct):
+    format: Literal["nnconv-gate"]
+    version: int
+    data: str | None = None
+    against: str | None = None
+    require: list[str] | str | None = None
+    atol: float | None = None
+    rtol: float | None = None
+    mask: str | None = None
+    allow_fallback: bool = False
+
+
+def is_gate_file(path: Path) -> bool:
+    return f".{path.name.lower()}".endswith(f".{NAME}")
+
+
+def refuse_orphan(path: Path) -> None:
+    """A gate file whose model was renamed would silently stop holding it to anything."""
+    stem = path.name[: -len(NAME) - 1]
+    if stem and not any(x.stem == stem for x in path.parent.iterdir()):
+        hint = f"name it after the model, as model.{NAME} is for model.onnx, or just {NAME}"
+        raise InputError(f"there is no model {quoted(stem)} beside it", hint).at(path)
+
+
+def gate_file_of(model: Path) -> Path | None:
+    names = (f"{model.stem}.{NAME}", NAME)
+    return next(filter(Path.is_file, map(model.with_name, names)), None)
+
+
+def has_gate_file(fixture: Path) -> bool:
+    """For a model, or for a folder that holds `model.onnx` or `model.json`."""
+    return gate_file_of(fixture / "model.onnx" if fixture.is_dir() else fixture) is not None
+
+
+def with_gate_file(given: Criteria, path: Path) -> Criteria:
+    """Each option that was given takes the place of the file's."""
+    with located(path):
+        own = _read(path)
+    values = ((x.name, getattr(given, x.name), x.default) for x in fields(given))
+    return replace(own, **{name: value for name, value, default in values if value != default})
+
+
+def _read(path: Path) -> Criteria:
+    content = Document(path).json
+    if not isinstance(content, dict) or content.get("format") != "nnconv-gate":
+        hint = f'start it with {{"format": "nnconv-gate", "version": {VERSION}, or rename it'
+        raise InputError("this is not a gate file", hint)
+    require_version(content.get("version"), VERSION)
+    keys = [*_GateFile.__struct_fields__]
+    for key in content.keys() - {*keys, "note"}:
+        hint = did_you_mean(key, keys) or f"the keys are: {', '.join(keys)}, note"
+        raise InputError(f"unknown key {quoted(key)}", hint)
+    values = msgspec.structs.asdict(checked(content, _GateFile))
+    del values["format"], values["version"]
+    criteria = Criteria.of(**values)
+
+    def beside(file: Path) -> Path:
+        return path.parent / str(file).replace("\\", "/")
+
+    data, against = criteria.data, criteria.against
+    against = beside(against) if isinstance(against, Path) else against
+    return replace(criteria, data=data and beside(data), against=against)
