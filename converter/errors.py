@@ -70,6 +70,12 @@ class UnsupportedError(NnconvError):
         return error
 
 
+class CheckFailed(NnconvError):
+    """A converted or compiled model did not give the right results."""
+
+    exit_status = 1
+
+
 class MissingDeviceError(NnconvError):
     """A requested device, or its runtime, is not on this machine."""
 

@@ -51,3 +51,6 @@ PASSES = (
 
 REPAIR = _pass("finish", "repair for float16", "precision.repairs:repair", 1)
 """Follows them for a device that computes in float16, even without optimisation."""
+
+REFUSE_OVERFLOWS = _pass("finish", "find overflows", "precision.overflows:refuse_overflows", 1)
+"""Follows that when a model is to be written. `validate` shows what an overflow does instead."""

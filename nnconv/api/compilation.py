@@ -1,7 +1,7 @@
 """`nnconv compile`."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from nnconv.converter.errors import (
     NnconvError,
     quoted,
 )
+from nnconv.converter.errors import CheckFailed as CheckFailed
 from nnconv.converter.files import (
     AnyPath,
     Staging,
@@ -27,13 +28,15 @@ from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.selection import selects
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading, Source
-from nnconv.plugins.backend import Backend, Device, DeviceInfo
+from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
 from nnconv.plugins.devices import full_name
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.cases import model_folder
 from nnconv.validators.cases.case import DataCase
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
+from nnconv.validators.precision.choice import Precision, PrecisionChoice
+from nnconv.validators.precision.request import Request
 from nnconv.validators.results import KIND_LABELS, STATUSES, Result
 from nnconv.validators.runner.case_runner import error_text, run_case
 from nnconv.validators.runner.device_under_test import (
@@ -49,12 +52,6 @@ from nnconv.validators.tuning.tuner import Tuner
 DEFAULT_TIMEOUT = 3600.0
 
 
-class CheckFailed(NnconvError):
-    """A compiled model, loaded back, did not give the right results."""
-
-    exit_status = 1
-
-
 @dataclass(frozen=True)
 class Compiled:
     """What `compile` wrote."""
@@ -65,6 +62,8 @@ class Compiled:
     """The result of loading it back and running it, or None if that was not done."""
     changes: Sequence[tuple[str, int]]
     notes: Sequence[str]
+    metrics: Mapping[str, Mapping[str, float | None]]
+    """For each output, if the model was checked on samples before it was compiled."""
 
 
 def compile(
@@ -76,6 +75,10 @@ def compile(
     options: Mapping[str, str] | None = None,
     select: str | None = None,
     settings: Settings | None = None,
+    precision: Precision | None = None,
+    data: AnyPath | None = None,
+    require: str | Iterable[str] | None = None,
+    mask: str | None = None,
     check: bool = True,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Compiled:
@@ -93,12 +96,13 @@ def compile(
         platform=platform,
         runtime_options=options or {},
     )
+    choice = PrecisionChoice.of(precision, data, require, mask)
     check_writable(output)
     with reported_as_unwritable(output), Staging() as staging:
         # Files that refer to each other are made under their final names, then moved together.
         (folder := staging.scratch(output)).mkdir()
         try:
-            job = _Job(Path(source), output, folder, device, check, run)
+            job = _Job(Path(source), output, folder, device, check, run, choice)
             compiled = isolated(job.run, timeout=timeout)
             files = [output.with_name(file.name) for file in compiled.files]
             for made, final in zip(compiled.files, files, strict=True):
@@ -122,6 +126,7 @@ class _Job:
     device: str
     check: bool
     options: RunOptions
+    choice: PrecisionChoice
 
     def run(self) -> Compiled:
         try:
@@ -140,7 +145,9 @@ class _Job:
         target = plugins.target(compiler.info.name)
         tuner = Tuner(target, self.options.settings, lambda: hardware or compiler)
         cases = model_folder.cases(source, reading)
-        conversion = tuner.convert(source.build(), lambda: cases[0].example().inputs)
+        conversion, metrics, request = self.choice.convert(
+            source, reading, tuner, lambda: cases[0].example().inputs
+        )
         reading.refuse_unused_shapes()
         with loadable(conversion.model) as model:
             files = compiler.compile(model, self.folder / self.output.name)
@@ -153,17 +160,32 @@ class _Job:
                 device = _LoadedBack(
                     hardware.info, Loaded(session, labels=conversion_labels(conversion))
                 )
-                results = [self._checked(case, device) for case in cases]
+                results = (
+                    [self._checked(case, device) for case in cases]
+                    if request is None
+                    else [self._measured(source.name, request, session, hardware.info)]
+                )
                 result = max(results, key=lambda x: STATUSES.index(x.status))
-        return Compiled(files, compiler.info, result, conversion.changes, conversion.notes)
+        return Compiled(files, compiler.info, result, conversion.changes, conversion.notes, metrics)
 
     def _checked(self, case: DataCase, device: DeviceUnderTest) -> Result:
-        result = Result(
-            file=str(self.source), case=case.name, device=device.info.name, status="error"
-        )
-        result.labels = KIND_LABELS.get(device.info.kind, ())
-        result.options = dict(self.options.runtime_options)
+        result = self._blank(case.name, device.info)
         run_case(case, device, self.options, result)
+        return self._passing(result)
+
+    def _measured(self, name: str, request: Request, session: Session, info: DeviceInfo) -> Result:
+        """The device is held to the samples and the rules that the conversion was held to."""
+        result, problems = self._blank(name, info), request.measure(session.run).problems()
+        result.status, result.message = "fail" if problems else "pass", "\n".join(problems) or None
+        return self._passing(result)
+
+    def _blank(self, name: str, info: DeviceInfo) -> Result:
+        result = Result(file=str(self.source), case=name, device=info.name, status="error")
+        result.labels = KIND_LABELS.get(info.kind, ())
+        result.options = dict(self.options.runtime_options)
+        return result
+
+    def _passing(self, result: Result) -> Result:
         if result.bad_input:
             raise InputError(f"{result.message}", "nothing was written; --no-check skips the data")
         if self.options.fails(result.status):
@@ -204,12 +226,12 @@ def _open(
         return resources.enter_context(closing(open_for_run(name, backends, chosen)))
 
     try:
-        hardware = opened(False, None)
+        hardware = opened(False, platform)
     except BrokenDeviceError:
         raise
     except MissingDeviceError:
         return opened(True, platform), None
-    if platform is None:
+    if platform is None or hardware.info.kind == "emulator":  # which emulates that platform
         return hardware, hardware
     own, wanted = opened(True, None), opened(True, platform)
     return (hardware, hardware) if own.info == wanted.info else (wanted, None)

@@ -1,9 +1,10 @@
 """`nnconv convert`."""
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -12,19 +13,19 @@ import onnx
 from nnconv.api.overwriting import refuse_replacing_with_text
 from nnconv.converter.depfile import depfile_text
 from nnconv.converter.emit.saving import serialize, stage
-from nnconv.converter.errors import InputError, NnconvError, SeveralErrors, quoted, require
+from nnconv.converter.errors import InputError, NnconvError, SeveralErrors, quoted
 from nnconv.converter.files import AnyPath, Staging, refuse_overwriting, refuse_repeats
 from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import read_sources
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.naming import file_stems
-from nnconv.converter.pipeline import Conversion
 from nnconv.converter.selection import selects
 from nnconv.converter.settings import EXTERNAL_DATA_BYTES, Settings
 from nnconv.converter.source import Reading, Source
 from nnconv.plugins.backend import Device
 from nnconv.plugins.devices import full_name, open_device
 from nnconv.plugins.discovery import load_plugins
+from nnconv.validators.precision.choice import Outcome, Precision, PrecisionChoice
 from nnconv.validators.runner.platforms import require_platform
 from nnconv.validators.tuning.tuner import Tuner
 
@@ -41,6 +42,8 @@ class Converted:
     changes: Sequence[tuple[str, int]]
     """Each pass that ran, with the number of changes that it made."""
     notes: Sequence[str]
+    metrics: Mapping[str, Mapping[str, float | None]]
+    """For each output, if the model was checked on samples."""
 
 
 @dataclass(frozen=True)
@@ -59,31 +62,41 @@ def convert(
     options: Mapping[str, str] | None = None,
     select: str | None = None,
     settings: Settings | None = None,
+    precision: Precision | None = None,
+    data: AnyPath | None = None,
+    require: str | Iterable[str] | None = None,
+    mask: str | None = None,
     depfile: AnyPath | None = None,
     external_above: int = EXTERNAL_DATA_BYTES,
+    progress: Callable[[float, str], None] | None = None,
 ) -> list[Converted]:
     """Convert each graph in `sources` to a checked ONNX model for `device`.
 
     `output` is a folder, or an `.onnx` file if there is one graph. Weights of more than
     `external_above` bytes go to a file beside their model. If any graph fails, the error lists
     every failure and nothing is written.
+
+    With `precision`, `data` or `require`, the model is compared with its source on the samples,
+    and CheckFailed is raised if it does not meet the rules.
     """
-    run = _Run(device, settings or Settings(), platform, options)
+    choice = PrecisionChoice.of(precision, data, require, mask)
+    run = _Run(device, settings or Settings(), platform, options, choice)
     jobs = run.jobs([sources] if isinstance(sources, str | PathLike) else sources, select)
     written = []
     with run.resources, Staging() as staging:
         for job, path in zip(jobs, _output_paths(jobs, Path(output)), strict=True):
             with run.collecting_errors(job):
-                conversion = run.convert(job.source)
-                _, *data = stage(staging, conversion.model, path, external_above)
+                conversion, metrics, _ = run.convert(job.source, progress)
+                _, *weights = stage(staging, conversion.model, path, external_above)
                 written.append(
                     Converted(
                         job.source.path,
                         job.source.name,
                         path,
-                        data[0] if data else None,
+                        weights[0] if weights else None,
                         conversion.changes,
                         conversion.notes,
+                        metrics,
                     )
                 )
         run.finish()
@@ -105,16 +118,21 @@ def to_onnx(
     options: Mapping[str, str] | None = None,
     select: str | None = None,
     settings: Settings | None = None,
+    precision: Precision | None = None,
+    data: AnyPath | None = None,
+    require: str | Iterable[str] | None = None,
+    mask: str | None = None,
 ) -> onnx.ModelProto:
     """The checked model that `convert` would write for one graph, in memory (up to 2 GB)."""
-    run = _Run(device, settings or Settings(), platform, options)
+    choice = PrecisionChoice.of(precision, data, require, mask)
+    run = _Run(device, settings or Settings(), platform, options, choice)
     job, *others = run.jobs([source], select)
     if others:
         raise InputError(f"it has {len(others) + 1} graphs", "choose one with `select`").at(source)
     with run.resources, run.collecting_errors(job):
-        data = serialize(run.convert(job.source).model)
+        content = serialize(run.convert(job.source).conversion.model)
     run.finish()
-    return onnx.load_from_string(data)
+    return onnx.load_from_string(content)
 
 
 class _Run:
@@ -126,11 +144,14 @@ class _Run:
         settings: Settings,
         platform: str | None,
         options: Mapping[str, str] | None,
+        choice: PrecisionChoice,
     ) -> None:
         plugins = load_plugins(settings.plugins)
         target = plugins.target(name := full_name(device, plugins.backends))
         require_platform(platform, [name], plugins.backends)
-        require(settings.tune or not options, "--option needs --tune, which alone opens the device")
+        if options and not settings.tune:
+            raise InputError("--option needs --tune, which alone opens the device")
+        self._choice = choice
         self.resources = ExitStack()
 
         def opened() -> Device:
@@ -153,8 +174,11 @@ class _Run:
             raise InputError(f"no case matches {quoted(select)}" if jobs else "there is no graph")
         return selected
 
-    def convert(self, source: Source) -> Conversion:
-        return self.tuner.convert(source.build(), lambda: self._inputs(source))
+    def convert(
+        self, source: Source, progress: Callable[[float, str], None] | None = None
+    ) -> Outcome:
+        inputs = partial(self._inputs, source)
+        return self._choice.convert(source, self.reading, self.tuner, inputs, progress)
 
     def _inputs(self, source: Source) -> Mapping[str, Array]:
         """The data that `--tune` measures with."""
@@ -166,7 +190,7 @@ class _Run:
     def collecting_errors(self, subject: _Job | Path) -> Iterator[None]:
         """Note an error and go on, so that one run shows all that is wrong."""
         try:
-            with _no_garbage_collection():
+            with nullcontext() if self._choice.is_checked else _no_garbage_collection():
                 yield
         except MemoryError:
             self._errors.append(_placed(InputError("there is not enough memory for it"), subject))

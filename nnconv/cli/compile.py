@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nnconv.cli import common
+from nnconv.cli.convert import Precision
 from nnconv.converter.errors import printable
 from nnconv.converter.settings import Settings
 
@@ -17,7 +18,8 @@ def command(
             "-o",
             "--output",
             metavar="FILE",
-            help="ONNX Runtime: .onnx or .ort. OpenVINO: .xml for IR, else a blob. TVM: .so.",
+            help="ONNX Runtime: .onnx or .ort (ort:qnn: a context model, .onnx). "
+            "OpenVINO: .xml for IR, else a blob. TVM: .so.",
         ),
     ],
     device: common.OneDevice = "cpu",
@@ -28,6 +30,10 @@ def command(
     ] = False,
     timeout: Annotated[float, Option(metavar="S", help="Give up after this many seconds.")] = 3600,
     select: common.Select = None,
+    precision: Precision = None,
+    data: common.Data = None,
+    require: common.Require = None,
+    mask: common.MaskInput = None,
     verbose: common.Verbose = False,
     *,
     settings: Settings,
@@ -44,6 +50,9 @@ def command(
     for note in compiled.notes:
         common.diagnostic("note", note)
     info = compiled.device
+    if needed := compiled.check.options if compiled.check else info.options:
+        pairs = " ".join(f"{key}={value}" for key, value in needed.items())
+        common.diagnostic("options", f"deploy it with {pairs}")
     where = f"{info.name} ({info.hardware}; {info.runtime})"
     if compiled.check:
         common.diagnostic("checked", f"loaded back and run on {where}: {compiled.check.status}")

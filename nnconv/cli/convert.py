@@ -9,6 +9,10 @@ from nnconv.converter.settings import EXTERNAL_DATA_BYTES, Settings
 
 _MEGABYTE = 1_000_000
 
+Precision = Annotated[
+    str | None, Option(metavar="float16", help="Write a narrower model, checked on --data.")
+]
+
 
 @common.with_settings
 def command(
@@ -23,6 +27,10 @@ def command(
     platform: common.Platform = None,
     options: common.Options = None,
     select: common.Select = None,
+    precision: Precision = None,
+    data: common.Data = None,
+    require: common.Require = None,
+    mask: common.MaskInput = None,
     *,
     settings: Settings,
     depfile: Annotated[

@@ -24,7 +24,7 @@ class Tuner:
     """Takes the place of `convert_graph` for one target. Only `--tune` opens the device."""
 
     def __init__(self, target: Target, settings: Settings, device: Callable[[], Device]) -> None:
-        self._target = target
+        self.target = target
         self._settings = settings
         self._device = cache(device)
         self._path = tuning_path()
@@ -37,17 +37,25 @@ class Tuner:
         """What the conversions so far depend on, besides their sources."""
         return [self._path] if self._settings.optimize and self._path.exists() else []
 
-    def convert(self, model: Model, inputs: Callable[[], Mapping[str, Array]] = dict) -> Conversion:
-        """`inputs` gives the data to measure with. What it leaves out is seeded."""
+    def convert(
+        self,
+        model: Model,
+        inputs: Callable[[], Mapping[str, Array]] = dict,
+        variant: Target | None = None,
+    ) -> Conversion:
+        """`inputs` gives the data to measure with. What it leaves out is seeded.
+
+        `variant` is the target with other fitting passes, to convert with once it is tuned.
+        """
         if self._settings.tune and self._settings.optimize:
             from nnconv.validators.tuning.search import Search
 
-            search = Search(model, self._target, self._settings, self._device, inputs)
+            search = Search(model, self.target, self._settings, self._device, inputs)
             if measured := search.run(self._choices):
-                add_choices(self._path, self._target.name, measured)
+                add_choices(self._path, self.target.name, measured)
                 self._choices |= measured
         tuned = {site: choice.form for site, choice in self._choices.items()}
-        conversion = convert_graph(model, self._target, self._settings, tuned=tuned)
+        conversion = convert_graph(model, variant or self.target, self._settings, tuned=tuned)
         used = sum(tuned.get(site) == form for site, (form, _) in conversion.choices.items())
         if used:
             note = f"{self._path} gave the form at {used} of {len(conversion.choices)} sites"

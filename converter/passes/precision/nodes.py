@@ -47,6 +47,8 @@ PARAMETERS = {
 }
 """Float operands that configure a kernel, and that no device rounds as it does data."""
 
+OLDEST_OPSET = 9
+"""The passes need Where."""
 _FLOAT_EQUAL_OPSET = 11
 _SQUARES = Op("Mul", "x", "x"), Op("Pow", "x", 2)
 

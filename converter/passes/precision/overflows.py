@@ -7,8 +7,10 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
-from nnconv.converter.errors import quoted
+from nnconv.converter.errors import UnsupportedError, quoted
 from nnconv.converter.graph.datatypes import FLOAT32
+from nnconv.converter.passes.fitting.places import place_of
+from nnconv.converter.passes.framework import Context
 from nnconv.converter.passes.matching import constant_of, is_constant, producer
 from nnconv.converter.passes.precision.bounds import Bounds, extremes
 from nnconv.converter.passes.precision.limits import LARGEST, SURELY_A_MASK
@@ -23,6 +25,17 @@ _ARITHMETIC = frozenset(
 _TAKE_MASKS = frozenset({"Add", "Concat", "Gather", "Sum"})
 # Up to here, a number rounds to float16's largest.
 _ROUNDS_DOWN = LARGEST + 16
+
+
+def refuse_overflows(context: Context) -> int:
+    refusals = {
+        place_of(node.name or ""): f"computes in float16, which ends at {LARGEST:g}, and {cause}"
+        for node, cause in certain_overflows(context.graph)
+    }
+    if refusals:
+        way_out = "try --data, with which large values are scaled down where the graph allows"
+        raise UnsupportedError.listing(context.device, refusals, dict.fromkeys(refusals, way_out))
+    return 0
 
 
 def certain_overflows(graph: ir.Graph) -> Iterator[tuple[ir.Node, str]]:

@@ -8,12 +8,9 @@ from nnconv.converter.passes.precision.cancellation import centre_first
 from nnconv.converter.passes.precision.epsilons import repair_batch_norms, repair_epsilons
 from nnconv.converter.passes.precision.exponentials import repair_exponentials
 from nnconv.converter.passes.precision.masks import repair_masks
-from nnconv.converter.passes.precision.nodes import remove_unused
+from nnconv.converter.passes.precision.nodes import OLDEST_OPSET, remove_unused
 from nnconv.converter.passes.precision.norms import repair_norms
 from nnconv.converter.passes.precision.products import repair_powers, repair_products
-
-# Where is new in this opset.
-_OLDEST_OPSET = 9
 
 # Each takes what it can before a more general one after it sees the same nodes.
 REPAIRS: dict[str, Callable[[Emitter], int]] = {
@@ -30,7 +27,7 @@ REPAIRS: dict[str, Callable[[Emitter], int]] = {
 
 def repair(context: Context) -> int:
     op = context.op
-    if op.opset < _OLDEST_OPSET:
+    if op.opset < OLDEST_OPSET:
         return 0
     counts = {}
     for kind, rewrite in REPAIRS.items():

@@ -1,0 +1,167 @@
+"""Makes a model right in float16 on the user's samples, and proves it in a simulation.
+
+The repairs come first, then scaling by measured ranges. If that is not enough and the device has
+float32, the nodes that lose the most stay in it, twice as many at each try.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import onnx_ir as ir
+
+from nnconv.converter.errors import CheckFailed
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.passes.fitting.old_opsets import OpsetTooOld
+from nnconv.converter.passes.fitting.places import place_of
+from nnconv.converter.passes.framework import Context, Pass
+from nnconv.converter.passes.precision.limits import LARGEST
+from nnconv.converter.passes.precision.nodes import OLDEST_OPSET
+from nnconv.converter.passes.precision.overflows import certain_overflows
+from nnconv.converter.passes.precision.probes import Loss, measure_losses, measure_peaks
+from nnconv.converter.passes.precision.retyping import narrow
+from nnconv.converter.passes.precision.scaling import Scaling
+from nnconv.converter.passes.schedule import REFUSE_OVERFLOWS
+from nnconv.converter.pipeline import Conversion
+from nnconv.validators.accuracy.meter import Meter
+from nnconv.validators.accuracy.simulation import load_literally, load_rounded
+from nnconv.validators.precision.request import Checked, Request
+from nnconv.validators.results import metric_text
+
+_SEARCH_SAMPLES = 4
+_FEW_NODES, _FEW_SHARE = 4, 0.1
+"""At most this many nodes stay in float32 for their accuracy, or this share if that is more."""
+_BLAMED = 3
+
+
+def in_own_precision(request: Request) -> Checked:
+    """Without `--precision`: the model keeps its types."""
+    if request.target.precision == "float16":
+        return _Float16(request, narrows=False).run()
+    conversion = request.convert(request.source, request.target)
+    meter = request.measure(load_rounded(conversion.model, everything=False).run)
+    if problems := meter.problems():
+        raise CheckFailed("\n".join(problems), "nothing was written; `nnconv explain` finds why")
+    return _checked(request, conversion, meter, "on ONNX Runtime's CPU provider")
+
+
+def in_float16(request: Request) -> Checked:
+    return _Float16(request, narrows=True).run()
+
+
+class _Float16:
+    def __init__(self, request: Request, narrows: bool) -> None:
+        self._request, self._narrows = request, narrows
+        self._has_float32 = request.target.precision == "float32"
+        self._peaks: dict[str | None, float] | None = None
+        self._overflowing: set[str | None] = set()
+        """The nodes that make or read a value that scaling left out of range."""
+        self._scaled: ir.Model
+        """The model as it was just before it was narrowed."""
+
+    def run(self) -> Checked:
+        request = self._request
+        conversion = self._convert(())
+        meter = self._simulate(conversion)
+        if meter.problems():
+            worst = meter.worst_sample()
+            positions = [worst.position if worst else 0, *range(request.count)]
+            few = [*dict.fromkeys(positions)][:_SEARCH_SAMPLES]
+            losses = measure_losses(self._scaled, partial(self._evaluate, "finding layers", few))
+            losses.sort(key=lambda loss: loss.snr)
+            tries = [*_growing(losses)] if self._has_float32 else []
+            for kept in tries:
+                conversion = self._convert(kept)
+                if kept is tries[-1] or not self._simulate(conversion, few).problems():
+                    meter = self._simulate(conversion)
+                    if not meter.problems():
+                        break
+            else:
+                raise self._failure(meter, losses, len(tries[-1]) if tries else 0)
+        return _checked(request, conversion, meter, "in a simulation of float16")
+
+    def _convert(self, kept: Collection[str | None]) -> Conversion:
+        request = self._request
+        steps = [Pass("scale for float16", self._scale)]
+        steps += [] if self._has_float32 else [REFUSE_OVERFLOWS]
+        steps += [Pass("narrow to float16", partial(self._narrow, kept))] if self._narrows else []
+        fitting = [*steps, *request.target.fitting]
+        target = replace(request.target, precision="float16", fitting=fitting)
+        return request.convert(request.source, target)
+
+    def _simulate(self, conversion: Conversion, positions: Sequence[int] | None = None) -> Meter:
+        session = load_rounded(conversion.model, everything=not self._has_float32)
+        return self._request.measure(session.run, positions)
+
+    def _evaluate(
+        self, step: str, positions: Sequence[int] | None, model: ir.Model
+    ) -> Iterator[Mapping[str, Array]]:
+        session = load_literally(model)
+        return (session.run(x.inputs) for x in self._request.samples(step, positions))
+
+    def _scale(self, context: Context) -> int:
+        """Every conversion gives its values the same names, so they are measured only once."""
+        model, graph = context.op.model, context.graph
+        if context.op.opset < OLDEST_OPSET and len(graph):
+            raise OpsetTooOld(graph[0])
+        if self._peaks is None:
+            found = measure_peaks(model, partial(self._evaluate, "measuring ranges", None))
+            self._peaks = {x.name: peak for x, peak in found.items()}
+        values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
+        scaling = Scaling(context.op, {values[k or ""]: x for k, x in self._peaks.items()})
+        if exponents := scaling.run():
+            count = f"{len(exponents)} value{'s' * (len(exponents) > 1)}"
+            context.note(f"scaled {count} by powers of two, to fit float16's range")
+        nodes = [node for x in scaling.overflows for node in (x.producer(), *x.consumers())]
+        nodes += [node for node, _ in certain_overflows(graph)]
+        self._overflowing = {node.name for node in nodes if node and node.graph}
+        self._scaled = model.clone()
+        return len(exponents)
+
+    def _narrow(self, kept: Collection[str | None], context: Context) -> int:
+        kept = {*kept, *self._overflowing} if self._has_float32 else ()
+        if places := [place_of(node.name or "") for node in context.graph if node.name in kept]:
+            more = f" and {len(places) - _BLAMED} more" if places[_BLAMED:] else ""
+            context.note(f"kept in float32: {', '.join(dict.fromkeys(places[:_BLAMED]))}{more}")
+        return narrow(context.op, kept)
+
+    def _failure(self, meter: Meter, losses: Sequence[Loss], kept: int) -> CheckFailed:
+        request = self._request
+        how = f", even with {kept} nodes in float32" if kept else ""
+        lines = [f"it falls short in a simulation of float16, {_samples(request)}{how}"]
+        lines += [*meter.problems(), *map(_blame, losses[:_BLAMED])]
+        way_out = "check it on real samples with --data"
+        if request.data is not None:
+            way_out = "use --mask if the outputs have padding, or ask for less with --require"
+        return CheckFailed("\n".join(lines), f"nothing was written; {way_out}")
+
+
+def _growing(losses: Sequence[Loss]) -> Iterator[list[str | None]]:
+    """Ever more of the nodes that lose most, each with those that would round its operands."""
+    nodes = (x for y in losses for x in (y.node, *y.node.predecessors()))
+    ranked = [*dict.fromkeys(node.name for node in nodes)]
+    most = min(max(_FEW_NODES, int(_FEW_SHARE * len(ranked))), len(ranked) - 1)
+    for power in range(most.bit_length() if most > 0 else 0):
+        yield ranked[: min(2 << power, most)]
+
+
+def _blame(loss: Loss) -> str:
+    place = place_of(loss.node.name or "")
+    if loss.snr == float("-inf") and (peak := max(loss.operand_peak, loss.result_peak)) > LARGEST:
+        return f"{place} overflows: it meets values up to {peak:.6g}, past {LARGEST:g}"
+    return f"{place} has an snr of {loss.snr:.1f} dB by its own rounding"
+
+
+def _checked(request: Request, conversion: Conversion, meter: Meter, where: str) -> Checked:
+    lines = [f"checked {where}, {_samples(request)}"]
+    for name, values in meter.metrics().items():
+        shown = {x.metric for x in request.criteria.require if x.output in (None, name)} | {"snr"}
+        found = [f"{key} {metric_text(key, x)}" for key, x in values.items() if key in shown]
+        lines.append(f"{name}: {', '.join(found)}")
+    return Checked(replace(conversion, notes=[*conversion.notes, "\n".join(lines)]), meter)
+
+
+def _samples(request: Request) -> str:
+    if request.data is None:
+        return "on seeded inputs only"
+    return f"on {request.count:,} sample{'s' * (request.count > 1)}"

@@ -1,0 +1,102 @@
+"""One conversion that is checked on samples. Each precision is a function of this."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.pipeline import Conversion
+from nnconv.converter.settings import Settings
+from nnconv.converter.source import Example
+from nnconv.converter.target import Target
+from nnconv.validators.accuracy.meter import Meter
+from nnconv.validators.accuracy.sample_data import complete
+from nnconv.validators.cases.data_set import DataSet, NamedExample
+from nnconv.validators.models.oracle import Run
+from nnconv.validators.models.source_model import SourceModel
+from nnconv.validators.options import Criteria
+
+type Progress = Callable[[float, str], None]
+"""Is told the share of a step that is done, and what the step is."""
+
+_MOST_BYTES_KEPT = 1 << 29
+
+
+class Checked(NamedTuple):
+    """A model that meets the rules."""
+
+    conversion: Conversion
+    meter: Meter
+
+
+@dataclass
+class Request:
+    source: SourceModel
+    target: Target
+    settings: Settings
+    criteria: Criteria
+    data: DataSet | None
+    """Without it, there is one sample of seeded inputs."""
+    convert: Callable[[SourceModel, Target], Conversion]
+    """The whole pipeline, tuned, for `target` or a variant of it."""
+    progress: Progress
+    _kept: dict[int, Mapping[str, Array]] = field(default_factory=dict, init=False)
+
+    @property
+    def count(self) -> int:
+        return 1 if self.data is None else len(self.data)
+
+    def samples(self, step: str, positions: Sequence[int] | None = None) -> Iterator[NamedExample]:
+        """These samples or all, with progress shown under the name `step`."""
+        positions = range(self.count) if positions is None else positions
+        samples: Iterable[NamedExample] = (
+            [self._seeded] if self.data is None else self.data.read(positions)
+        )
+        for done, sample in enumerate(samples):
+            self.progress(done / len(positions), f"{step}: {done:,} of {len(positions):,} samples")
+            yield sample
+
+    def measure(self, run: Run, positions: Sequence[int] | None = None) -> Meter:
+        """A model's outputs against the source's, on these samples or all."""
+        meter = Meter(self.source, self.criteria)
+        for sample in self.samples("checking", positions):
+            meter.add(sample.name, sample.inputs, run(sample.inputs), self.expected(sample))
+        return meter
+
+    def expected(self, sample: NamedExample) -> Mapping[str, Array]:
+        """The sample's own, or else the oracle's. Those are kept, as far as there is room."""
+        if self.data is None or sample.expected.keys() >= self._compared:
+            return sample.expected
+        if (outputs := self._kept.get(sample.position)) is None:
+            outputs = {k: x for k, x in self._oracle(sample.inputs).items() if k in self._compared}
+            if sum(x.nbytes for x in outputs.values()) * len(self._kept) < _MOST_BYTES_KEPT:
+                self._kept[sample.position] = outputs
+        return {**outputs, **sample.expected}
+
+    def _oracle(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        while True:
+            try:
+                return self._oracles[0](inputs)
+            except UnsupportedError:
+                if not self._oracles[1:]:
+                    raise
+                del self._oracles[0]
+
+    @cached_property
+    def _oracles(self) -> list[Run]:
+        assert self.data is not None
+        return [oracle.run for oracle in self.source.oracles(self.data[0].inputs)]
+
+    @cached_property
+    def _compared(self) -> set[str]:
+        """The outputs, but for those that are drawn at random."""
+        if self.data is None or not self.source.draws_random_numbers:
+            return {*self.source.output_types}
+        return {*complete(self.source, self.data[0], self.settings).expected}
+
+    @cached_property
+    def _seeded(self) -> NamedExample:
+        sample = complete(self.source, Example(), self.settings)
+        return NamedExample(sample.inputs, sample.expected, name="the seeded inputs", position=0)
