@@ -37,7 +37,8 @@ def _mask_of(b: Builder, layer: Layer, steps: Dim) -> Operand | None:
     if not (mask and layer.is_tfjs) or mask.shape[1:] == (steps,):
         return mask
     # tfjs may hand on the mask of a longer sequence, and then reads as much as it needs.
-    spare = substitute(mask.shape[-1] - steps, dict.fromkeys(names_in([steps]), _LONG))
+    open_sizes = names_in([mask.shape[-1] if isinstance(steps, int) else steps])
+    spare = substitute(mask.shape[-1] - steps, dict.fromkeys(open_sizes, _LONG))
     if mask.rank != 2 or not isinstance(spare, int) or spare < 0:
         layer.framework.tfjs_fails_if(True)
         return None
