@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from nnconv.converter import __version__ as __version__
+from nnconv.converter.errors import CheckFailed as CheckFailed
 from nnconv.converter.errors import InputError as InputError
 from nnconv.converter.errors import MissingDeviceError as MissingDeviceError
 from nnconv.converter.errors import NnconvError as NnconvError
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from nnconv.api.benchmark import bench as bench
     from nnconv.api.catalogue import OperatorInfo as OperatorInfo
     from nnconv.api.catalogue import operators as operators
-    from nnconv.api.compilation import CheckFailed as CheckFailed
     from nnconv.api.compilation import Compiled as Compiled
     from nnconv.api.compilation import compile as compile
     from nnconv.api.conversion import Converted as Converted
@@ -50,7 +50,6 @@ _HOMES = {
     "bench": "api.benchmark",
     "OperatorInfo": "api.catalogue",
     "operators": "api.catalogue",
-    "CheckFailed": "api.compilation",
     "Compiled": "api.compilation",
     "compile": "api.compilation",
     "Converted": "api.conversion",
