@@ -53,6 +53,7 @@ from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.limits import MAX_RANK
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.convolutions import affine, images, padding
+from nnconv.converter.passes.fitting.folding import is_fixed
 from nnconv.converter.passes.fitting.profile import BOOL, INTEGERS
 from nnconv.converter.passes.framework import (
     Context,
@@ -87,6 +88,7 @@ from nnconv.converter.passes.matching import (
     rank,
     reduced_axes,
     same_shape,
+    sizes_of,
     slice_cuts,
     small_constant,
     sole_user,
@@ -122,7 +124,7 @@ __all__ = [  # noqa: RUF022
     "constant_of", "SMALL", "Sizes", "attribute", "data_type_of", "dims", "either_way", "ints",
     "is_constant", "operand", "operands", "optional_operand", "producer", "rank", "reduced_axes",
     "same_shape", "slice_cuts", "small_constant", "sole_user", "static_shape", "use_count",
-    "CHANNELS_FIRST", "is_view", "moves_no_data", "permutation_of",
+    "CHANNELS_FIRST", "is_view", "moves_no_data", "permutation_of", "is_fixed", "sizes_of",
     # Passes: sets of ONNX operators, and questions about convolutions
     "traits", "affine", "images", "padding",
 ]  # fmt: skip

@@ -13,7 +13,7 @@ from nnconv.converter.passes.fitting import integers, movement, quantization, re
 from nnconv.converter.passes.fitting.movement import with_pads
 from nnconv.converter.passes.fitting.profile import by_operator
 from nnconv.converter.passes.framework import Context, Rule, again
-from nnconv.converter.passes.matching import attribute, operands, rank
+from nnconv.converter.passes.matching import attribute, operands, optional_operand, rank
 
 
 def absolute(context: Context, node: ir.Node) -> Value:
@@ -113,6 +113,37 @@ def instance_normalization(context: Context, node: ir.Node) -> Value:
     return op.Add(op.Mul(normal, _along_channels(op, scale, x)), _along_channels(op, bias, x))
 
 
+def batch_normalization(context: Context, node: ir.Node) -> Value | None:
+    op, (x, scale, bias, mean, variance) = context.op, operands(node)
+    if attribute(node, "training_mode") or rank(x) is None:
+        return None
+    deviation = op.Sqrt(op.Add(op.cast(variance, FLOAT32), attribute(node, "epsilon", 1e-5)))
+    factor = op.Div(op.cast(scale, FLOAT32), deviation)
+    mean, factor, bias = (
+        _along_channels(op, op.cast(y, op.dtype(x)), x) for y in (mean, factor, bias)
+    )
+    return op.Add(op.Mul(op.Sub(x, mean), factor), bias)
+
+
+def gemm(context: Context, node: ir.Node) -> Value:
+    op, (a, b), addend = context.op, operands(node)[:2], optional_operand(node, 2)
+    alpha, beta = attribute(node, "alpha", 1.0), attribute(node, "beta", 1.0)
+    y = again(op, node, a, b, alpha=None, beta=None)[0]
+    y = y if alpha == 1 else op.Mul(y, alpha)
+    if addend is None or beta == 0:
+        return y
+    return op.Add(y, addend if beta == 1 else op.Mul(addend, beta))
+
+
+def celu(context: Context, node: ir.Node) -> Value:
+    op, alpha = context.op, attribute(node, "alpha", 1.0)
+    return op.Mul(op.Elu(op.Mul(operands(node)[0], 1 / alpha)), alpha)
+
+
+def mean(context: Context, node: ir.Node) -> Value:
+    return context.op.Mul(total(context, node), 1 / len(node.inputs))
+
+
 def pad_after_convolving(context: Context, node: ir.Node) -> Value:
     """For a 1x1 filter with no stride. A Pad in front would be fused into it again."""
     op, (x, filter, *bias), pads = context.op, operands(node), attribute(node, "pads")
@@ -122,7 +153,8 @@ def pad_after_convolving(context: Context, node: ir.Node) -> Value:
 
 
 def _along_channels(op: Emitter, vector: Value, x: Value) -> Value:
-    return op.Unsqueeze(vector, [*range(1, len(op.shape(x)) - 1)])
+    axes = [*range(1, len(op.shape(x)) - 1)]
+    return op.Unsqueeze(vector, axes) if axes else vector
 
 
 def quantize_by_range(context: Context, node: ir.Node) -> list[Value]:
@@ -150,6 +182,10 @@ def reduce_as_sum(context: Context, node: ir.Node) -> Value:
     return op.ReduceSum(terms, *axes, **node.attributes)
 
 
+def log_of_sum(context: Context, node: ir.Node) -> Value:
+    return context.op.Log(context.op.ReduceSum(*node.inputs, **node.attributes))
+
+
 def l2_pool(context: Context, node: ir.Node) -> Value | None:
     """LpPool and GlobalLpPool with p = 2. Squares overflow float16, so they are float32."""
     op, (x,) = context.op, operands(node)
@@ -168,6 +204,7 @@ DECOMPOSITIONS: dict[str, Rule] = by_operator(
         "Abs": absolute,
         """ArgMax ArgMin Clip Greater GreaterOrEqual Less LessOrEqual Max Min ReduceMax ReduceMin
         TopK""": integers.order_as_signed,
+        "Celu": celu,
         "DequantizeLinear": quantization.dequantize,
         "Div": integers.divide_as_signed,
         "DynamicQuantizeLinear": quantize_by_range,
@@ -178,6 +215,7 @@ DECOMPOSITIONS: dict[str, Rule] = by_operator(
         "IsInf": is_infinite,
         "IsNaN": is_nan,
         "LogSoftmax": log_softmax,
+        "Mean": mean,
         "Mod": integers.remainder,
         "Neg": negative,
         "Or Xor": either,
@@ -187,6 +225,8 @@ DECOMPOSITIONS: dict[str, Rule] = by_operator(
         "QLinearConv QLinearMatMul": quantization.quantize_around,
         "QuantizeLinear": quantization.quantize,
         "ReduceL1 ReduceSumSquare": reduce_as_sum,
+        "ReduceLogSum": log_of_sum,
+        "ReduceProd": integers.reduce_by_halving,
         "Relu": relu,
         "Round": round_half_to_even,
         "Selu": selu,

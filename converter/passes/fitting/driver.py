@@ -17,8 +17,9 @@ import onnx_ir as ir
 
 from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.graph.datatypes import type_name
+from nnconv.converter.graph.datatypes import FLOAT16, FLOATS, type_name
 from nnconv.converter.passes.fitting.decompositions import DECOMPOSITIONS
+from nnconv.converter.passes.fitting.folding import can_fold
 from nnconv.converter.passes.fitting.interface import check_interface
 from nnconv.converter.passes.fitting.old_opsets import apply_rule
 from nnconv.converter.passes.fitting.places import place_of
@@ -79,6 +80,8 @@ class _Fitting:
         """Rewrite a node until it fits. `first_missing` is the kernel that its ancestor lacked."""
         if node.domain or computes_sizes(node):
             return
+        if self._profile.folds_constants and can_fold(node) and self._left_to_fold(node):
+            return
         too_deep, lacking = self._too_deep(node), self._lacking(node)
         has_faults = node.op_type in self._profile.workarounds_for
         if node.graph is None or not (too_deep or lacking or has_faults):
@@ -103,6 +106,16 @@ class _Fitting:
         if reason and self._profile.certain:
             missing = dict.fromkeys([first_missing or reason, reason])
             self._unsupported.append((node, f"has no {', and no '.join(missing)}"))
+
+    def _left_to_fold(self, node: ir.Node) -> bool:
+        """Integers are still fitted: folding them can trap."""
+        dtype = data_type_of(node)
+        if dtype == FLOAT16 and node.graph is not None:
+            emit_before(self._op, node)
+            if widened := retype(self._op, node, Profile()):
+                for new in self._replace(node, widened):
+                    can_fold(new)
+        return dtype in FLOATS or node.op_type == "Cast"
 
     def _too_deep(self, node: ir.Node) -> str | None:
         most = self._profile.max_rank

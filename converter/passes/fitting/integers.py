@@ -19,7 +19,7 @@ from nnconv.converter.passes.matching import (
     small_constant,
 )
 
-_PAIRWISE = {"ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
+_PAIRWISE = {"ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min", "ReduceSum": "Add"}
 _SIGNED_TWIN = {UINT32: INT32, UINT64: INT64}
 
 
@@ -74,7 +74,7 @@ def sum_by_scanning(context: Context, node: ir.Node) -> Value | None:
 
 
 def reduce_by_halving(context: Context, node: ir.Node) -> Value | None:
-    """ReduceProd, ReduceMax or ReduceMin as a tree of pairs, for axes whose sizes are known."""
+    """A product, sum, maximum or minimum as a tree of pairs, for axes whose sizes are known."""
     op, x, axes = context.op, operands(node)[0], reduced_axes(node)
     if axes is None:
         return None

@@ -65,6 +65,9 @@ class Profile:
     """The highest rank that the device computes on, and that inputs and outputs may have."""
     narrowed: Collection[DataType] = ()
     """Types that the device takes, but holds in 32 bits. Nothing is widened to them."""
+    folds_constants: bool = False
+    """Whether the runtime computes, on loading, the floats that depend only on constants and static
+    shapes. They need no kernel then. float16 is widened, since few operators are folded in it."""
     certain: bool = True
     """Whether the limits on nodes were measured. If not, the runtime is left to refuse."""
     seen_in: str | None = None

@@ -40,7 +40,7 @@ def rank_of(node: ir.Node) -> int:
 
 def lower_rank(op: Emitter, node: ir.Node, limit: int) -> list[Value] | None:
     """The node's results, computed at rank `limit` or less. That has to be at least 4."""
-    lowering = _LOWERINGS.get(node.op_type)
+    lowering = LOWERINGS.get(node.op_type)
     values = [x for x in (*node.inputs, *node.outputs) if x is not None]
     if lowering is None or any(static_shape(x) is None or 0 in sizes_of(x) for x in values):
         return None
@@ -233,7 +233,7 @@ def _pad(op: Emitter, node: ir.Node, limit: int) -> list[Value] | None:
     )
 
 
-_LOWERINGS: dict[str, _Lowering] = by_operator(
+LOWERINGS: dict[str, _Lowering] = by_operator(
     {
         " ".join(ELEMENTWISE): _broadcast,
         " ".join(REDUCTIONS): _reduce,

@@ -1,13 +1,15 @@
-"""Convolutions and pools, with their padding written another way."""
+"""Convolutions and pools, written without the options that some kernels lack."""
 
 import numpy as np
 import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.graph.datatypes import INT64
+from nnconv.converter.graph.datatypes import INT32, INT64, Array
 from nnconv.converter.passes.framework import Context, again
-from nnconv.converter.passes.matching import attribute, dims, static_shape
+from nnconv.converter.passes.matching import attribute, dims, operands, static_shape
+
+_REDUCTIONS = {"AveragePool": "ReduceSum", "LpPool": "ReduceL2", "MaxPool": "ReduceMax"}
 
 
 def extents_of(node: ir.Node) -> list[int]:
@@ -46,3 +48,60 @@ def crop_after_transposed(context: Context, node: ir.Node) -> Value:
     (whole,) = again(context.op, node, *node.inputs, pads=None)
     ends = [-end or INT64.max for end in pads[count:]]
     return context.op.Slice(whole, [*pads[:count]], ends, [*range(2, 2 + count)])
+
+
+def pool_by_gathering(context: Context, node: ir.Node) -> Value | None:
+    """Along each axis in turn, gathers every window's taps and reduces them."""
+    op, (x,) = context.op, operands(node)
+    shape = static_shape(x)
+    if shape is None or node.outputs[1:] or attribute(node, "p", 2) != 2:
+        return None
+    for axis in range(2, len(shape)):
+        taps, padded = _taps(node, axis - 2, shape[axis])
+        inside = (taps >= 0) & (taps < shape[axis])
+        if node.op_type == "MaxPool" and not inside.any(1).all():
+            return None
+        # A tap in the padding reads the window's first element again, or is given no weight.
+        first = np.take_along_axis(taps, inside.argmax(1)[:, None], 1).clip(0, shape[axis] - 1)
+        x = op.Gather(x, op.const(np.where(inside, taps, first), INT32), axis=axis)
+        if node.op_type != "MaxPool":
+            counted = padded if attribute(node, "count_include_pad") else inside
+            counts = counted.sum(1, keepdims=True).clip(1) if node.op_type == "AveragePool" else 1
+            weights = np.reshape(inside / counts, taps.shape + (1,) * (len(shape) - axis - 1))
+            x = op.Mul(x, op.const(weights, x.dtype))
+        x = op.emit(_REDUCTIONS[node.op_type], x, [axis + 1], keepdims=0)
+    return x
+
+
+def _taps(node: ir.Node, i: int, size: int) -> tuple[Array, Array]:
+    """Each window's positions along a spatial axis, and which of them lie in the padded input."""
+    window = attribute(node, "kernel_shape")
+    count = len(window)
+    stride, dilation = (attribute(node, key, [1] * count)[i] for key in ("strides", "dilations"))
+    offsets = np.arange(window[i]) * dilation
+    before, after = attribute(node, "pads", [0] * 2 * count)[i::count]
+    if (automatic := attribute(node, "auto_pad", "")).startswith("SAME"):
+        excess = max((size - 1) // stride * stride + offsets[-1] + 1 - size, 0)
+        before = excess // 2 if automatic == "SAME_UPPER" else excess - excess // 2
+        after = excess - before
+    last = size + after - offsets[-1] - 1
+    if attribute(node, "ceil_mode"):  # one more window, unless it would start in the padding
+        last = max(last, min(last + stride, size) - 1)
+    taps = np.arange(-before, last + 1, stride)[:, None] + offsets
+    return taps, taps < size + after
+
+
+def dilate_filter(context: Context, node: ir.Node) -> list[Value] | None:
+    """A convolution with zeros between its filter's taps, in place of `dilations`."""
+    op, (x, filter, *bias) = context.op, operands(node)
+    dilations, shape = attribute(node, "dilations", ()), static_shape(filter)
+    if shape is None or max(dilations, default=1) == 1:
+        return None
+    for axis, dilation in enumerate(dilations, 2):
+        taps, offsets = np.divmod(np.arange((shape[axis] - 1) * dilation + 1), dilation)
+        ending_in_zero = op.Pad(
+            filter, [0] * len(shape) + [int(i == axis) for i in range(len(shape))]
+        )
+        positions = op.const(np.where(offsets, shape[axis], taps), INT32)
+        filter = op.Gather(ending_in_zero, positions, axis=axis)
+    return again(op, node, x, filter, *bias, dilations=None, kernel_shape=None)
