@@ -75,7 +75,7 @@ def test_a_device_says_what_it_is_or_what_to_try(plugins):
             assert name in error.cause and error.hint and error.exit_status == 3
         else:
             assert info.name == name and info.hardware and any(map(str.isdigit, info.runtime))
-            assert (info.precision == "float16") == (name == "openvino:npu")
+            assert (info.precision == "float16") == (info.processor == "npu")
 
 
 def test_lavapipe_is_labelled_as_software(plugins):
