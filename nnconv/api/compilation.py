@@ -10,12 +10,12 @@ from nnconv.api.overwriting import refuse_replacing_with_artefact
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import (
     BrokenDeviceError,
+    CheckFailed,
     InputError,
     MissingDeviceError,
     NnconvError,
     quoted,
 )
-from nnconv.converter.errors import CheckFailed as CheckFailed
 from nnconv.converter.files import (
     AnyPath,
     Staging,

@@ -64,8 +64,10 @@ class RoundingDevice(Device):
             self.info = replace(SIMULATIONS[name], runtime=cpu.info.runtime, hardware=hardware)
 
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
-        is_file = isinstance(model, Path)
-        parsed = ir.load(model) if is_file else ir.from_proto(onnx.load_from_string(model))
+        if isinstance(model, Path):
+            parsed = ir.load(model)
+        else:
+            parsed = ir.from_proto(onnx.load_from_string(model))
         return load_rounded(parsed, self.info.precision == "float16", self._threads)
 
 

@@ -20,7 +20,7 @@ from nnconv.converter.passes.precision.nodes import OLDEST_OPSET
 from nnconv.converter.passes.precision.overflows import certain_overflows
 from nnconv.converter.passes.precision.probes import Loss, measure_losses, measure_peaks
 from nnconv.converter.passes.precision.retyping import narrow
-from nnconv.converter.passes.precision.scaling import Scaling
+from nnconv.converter.passes.precision.scaling import Scaling, is_far_from_the_limits
 from nnconv.converter.passes.schedule import REFUSE_OVERFLOWS
 from nnconv.converter.pipeline import Conversion
 from nnconv.validators.accuracy.meter import Meter
@@ -28,7 +28,7 @@ from nnconv.validators.accuracy.simulation import load_literally, load_rounded
 from nnconv.validators.precision.request import Checked, Request
 from nnconv.validators.results import metric_text
 
-_SEARCH_SAMPLES = 4
+_FEW_SAMPLES = 4
 _FEW_NODES, _FEW_SHARE = 4, 0.1
 """At most this many nodes stay in float32 for their accuracy, or this share if that is more."""
 _BLAMED = 3
@@ -54,6 +54,8 @@ class _Float16:
         self._request, self._narrows = request, narrows
         self._has_float32 = request.target.precision == "float32"
         self._peaks: dict[str | None, float] | None = None
+        self._is_glimpse = False
+        """Whether the peaks are of only a few samples, because those came nowhere near a limit."""
         self._overflowing: set[str | None] = set()
         """The nodes that make or read a value that scaling left out of range."""
         self._scaled: ir.Model
@@ -63,10 +65,14 @@ class _Float16:
         request = self._request
         conversion = self._convert(())
         meter = self._simulate(conversion)
+        if meter.problems() and self._is_glimpse:
+            self._peaks = self._measure(self._scaled, None)
+            conversion = self._convert(())
+            meter = self._simulate(conversion)
         if meter.problems():
             worst = meter.worst_sample()
             positions = [worst.position if worst else 0, *range(request.count)]
-            few = [*dict.fromkeys(positions)][:_SEARCH_SAMPLES]
+            few = [*dict.fromkeys(positions)][:_FEW_SAMPLES]
             losses = measure_losses(self._scaled, partial(self._evaluate, "finding layers", few))
             losses.sort(key=lambda loss: loss.snr)
             tries = [*_growing(losses)] if self._has_float32 else []
@@ -99,19 +105,26 @@ class _Float16:
         session = load_literally(model)
         return (session.run(x.inputs) for x in self._request.samples(step, positions))
 
+    def _measure(self, model: ir.Model, positions: Sequence[int] | None) -> dict[str | None, float]:
+        self._is_glimpse = positions is not None and len(positions) < self._request.count
+        peaks = measure_peaks(model, partial(self._evaluate, "measuring ranges", positions))
+        return {x.name: peak for x, peak in peaks.items()}
+
     def _scale(self, context: Context) -> int:
         """Every conversion gives its values the same names, so they are measured only once."""
         model, graph = context.op.model, context.graph
         if context.op.opset < OLDEST_OPSET and len(graph):
             raise OpsetTooOld(graph[0])
         if self._peaks is None:
-            found = measure_peaks(model, partial(self._evaluate, "measuring ranges", None))
-            self._peaks = {x.name: peak for x, peak in found.items()}
+            count = self._request.count
+            self._peaks = self._measure(model, range(0, count, -(-count // _FEW_SAMPLES)))
+            if self._is_glimpse and not all(map(is_far_from_the_limits, self._peaks.values())):
+                self._peaks = self._measure(model, None)
         values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
         scaling = Scaling(context.op, {values[k or ""]: x for k, x in self._peaks.items()})
         if exponents := scaling.run():
-            count = f"{len(exponents)} value{'s' * (len(exponents) > 1)}"
-            context.note(f"scaled {count} by powers of two, to fit float16's range")
+            some = f"{len(exponents)} value{'s' * (len(exponents) > 1)}"
+            context.note(f"scaled {some} by powers of two, to fit float16's range")
         nodes = [node for x in scaling.overflows for node in (x.producer(), *x.consumers())]
         nodes += [node for node, _ in certain_overflows(graph)]
         self._overflowing = {node.name for node in nodes if node and node.graph}

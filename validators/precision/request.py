@@ -1,6 +1,7 @@
 """One conversion that is checked on samples. Each precision is a function of this."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from nnconv.converter.pipeline import Conversion
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Example
 from nnconv.converter.target import Target
+from nnconv.validators.accuracy.expected_outputs import fastest_oracles
 from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.accuracy.sample_data import complete
 from nnconv.validators.cases.data_set import DataSet, NamedExample
@@ -61,8 +63,10 @@ class Request:
     def measure(self, run: Run, positions: Sequence[int] | None = None) -> Meter:
         """A model's outputs against the source's, on these samples or all."""
         meter = Meter(self.source, self.criteria)
-        for sample in self.samples("checking", positions):
-            meter.add(sample.name, sample.inputs, run(sample.inputs), self.expected(sample))
+        with ThreadPoolExecutor(1) as beside:  # the oracle has only one thread of its own
+            for sample in self.samples("checking", positions):
+                expected = beside.submit(self.expected, sample)
+                meter.add(sample.name, sample.inputs, run(sample.inputs), expected.result())
         return meter
 
     def expected(self, sample: NamedExample) -> Mapping[str, Array]:
@@ -87,7 +91,7 @@ class Request:
     @cached_property
     def _oracles(self) -> list[Run]:
         assert self.data is not None
-        return [oracle.run for oracle in self.source.oracles(self.data[0].inputs)]
+        return [x.run for x in fastest_oracles(self.source, self.data[0].inputs, self.count)]
 
     @cached_property
     def _compared(self) -> set[str]:

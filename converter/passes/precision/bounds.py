@@ -115,6 +115,10 @@ def _hull(*parts: Interval) -> Interval:
     return Interval(min(x.low for x in parts), max(x.high for x in parts))
 
 
+def _same(a: Interval) -> Interval:
+    return a
+
+
 def _negative(a: Interval) -> Interval:
     return Interval(-a.high, -a.low)
 
@@ -143,7 +147,7 @@ _OF_ALL: dict[str, Callable[..., Interval]] = {
     "Where": lambda condition, a, b: _hull(a, b),
 }
 _OF_FIRST: dict[str, Callable[[Interval], Interval]] = {
-    **dict.fromkeys([*PICKING, "Cast", "MaxPool", "ReduceMax", "ReduceMean", "ReduceMin"], _hull),
+    **dict.fromkeys([*PICKING, "Cast", "MaxPool", "ReduceMax", "ReduceMean", "ReduceMin"], _same),
     "Abs": lambda a: Interval(a.least, a.peak),
     "Exp": lambda a: Interval(*map(_exp, a)),
     "Neg": _negative,

@@ -113,7 +113,7 @@ class Reduction(NamedTuple):
     keeps: bool
 
     @property
-    def count(self) -> int | None:
+    def length(self) -> int | None:
         """The number of elements in each result, if it is fixed."""
         sizes = dims(self.x)
         chosen = [None] if sizes is None else [sizes[axis] for axis in self.axes] or sizes

@@ -127,9 +127,9 @@ def _read(node: ir.Node) -> _Norm | None:
     if len(terms) < len(found):
         return None
     norm = _Norm(terms, over, kind in ("ReduceMean", "GlobalAveragePool"), result)
-    if over is not None and not norm.is_mean and over.count:
+    if over is not None and not norm.is_mean and over.length:
         # Even squares of at most 1 can add up past float16's range.
-        norm.is_mean, norm.factor = True, over.count
+        norm.is_mean, norm.factor = True, over.length
     if kind == "ReduceL2":
         norm.raise_to(0.5)
     while (user := sole_user(norm.end)) and norm.take(user):
@@ -142,7 +142,7 @@ def _is_at_risk(norm: _Norm, first: ir.Node, bounds: Bounds) -> bool:
         return False
     divides = norm.sign < 0 or bool(norm.quotients())
     is_rooted = norm.degree == 1 and (first.op_type != "ReduceL2" or bool(norm.floors))
-    count = (norm.over.count if norm.over else None) or 1
+    count = (norm.over.length if norm.over else None) or 1
     shrinks = norm.over is not None and norm.degree == 2 and norm.is_mean and norm.factor < count
     if not (divides or is_rooted or shrinks):
         return False  # no step is further out of range than the result

@@ -28,15 +28,16 @@ type Evaluate = Callable[[ir.Model], Iterable[Mapping[str, Array]]]
 type Peaks = dict[Value, float]
 
 
-def measure_peaks(model: ir.Model, evaluate: Evaluate) -> Peaks:
-    """The largest magnitude of each float32 value of the main graph. Masks do not count."""
+def measure_peaks(model: ir.Model, evaluate: Evaluate, masks: bool = False) -> Peaks:
+    """The largest finite magnitude of each float32 value of the main graph, but for `masks`."""
     values = _float32_values(model.graph)
-    probed = [x for x in values if not producer(x, *REARRANGING)]
+    # ONNX Runtime runs the last probe first. In this order it can free each value early.
+    probed = [x for x in reversed(values) if not producer(x, *REARRANGING)]
     op, named = _copy(model)
     ends = [_whole(op, kind, named[x.name]) for x in probed for kind in ("ReduceMax", "ReduceMin")]
     largest = np.zeros(len(ends))
     for found in _readings(op, ends, evaluate):
-        counts = np.isfinite(found) & (found > SURELY_A_MASK)
+        counts = np.isfinite(found) & (masks | (found > SURELY_A_MASK))
         largest = np.maximum(largest, np.where(counts, np.abs(found), 0))
     peaks = dict(zip(probed, map(float, largest.reshape(-1, 2).max(1)), strict=True))
     for x in values:

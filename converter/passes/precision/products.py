@@ -120,7 +120,7 @@ def _fits(number: float) -> bool:
 
 def _scaled_early(op: Emitter, x: Value, factor: float, bounds: Bounds) -> Value | None:
     """`factor * x`, with the factor applied before the step that makes `x` large."""
-    if (over := reduction(x, "ReduceSum")) and (count := over.count):
+    if (over := reduction(x, "ReduceSum")) and (count := over.length):
         if bounds(over.x).peak * count <= LARGEST or abs(factor) * count < SMALLEST_NORMAL:
             return None
         return scaled(op, over.of(op, "ReduceMean", over.x), factor * count)
@@ -150,7 +150,7 @@ def _masked_mean(op: Emitter, node: ir.Node) -> Value | None:
     floor = epsilon(operand(node, 1))
     top = reduction(node.inputs[0], "ReduceSum")
     bottom = reduction(floor.x if floor else node.inputs[1], "ReduceSum")
-    if not (top and bottom) or (count := top.count) is None or count != bottom.count:
+    if not (top and bottom) or (count := top.length) is None or count != bottom.length:
         return None
     if not _SHORT_SUM < count <= 1 / SMALLEST_NORMAL or not is_mask(bottom.x):
         return None

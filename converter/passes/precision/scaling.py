@@ -67,6 +67,11 @@ _UNAFFECTED = frozenset({"ArgMax", "ArgMin", "IsNaN", "LpNormalization", "Shape"
 _POWERS = {"Reciprocal": -1.0, "ReduceSumSquare": 2.0, "Sqrt": 0.5}
 
 
+def is_far_from_the_limits(peak: float) -> bool:
+    """Whether a value needs no scaling, even if other samples make it several times as large."""
+    return not 0 < peak < _FAINT and peak < LARGEST / HEADROOM**2
+
+
 class Scaling:
     """One walk over the main graph. Each value is then its true self times `2 ** exponent`."""
 
@@ -99,7 +104,7 @@ class Scaling:
     def _visit(self, node: ir.Node) -> int:
         """Give a node its operands at the scales that it needs. Returns that of its results."""
         kind, x, shared = node.op_type, optional_operand(node, 0), _shared_positions(node)
-        if x is not None and _passes_scale(node) and self.overflows.keys().isdisjoint(node.inputs):
+        if x is not None and _passes_scale(node) and not self.overflows.keys() & node.inputs:
             if shared:
                 return self._share(node, shared)
             if kind in _PRODUCTS:
