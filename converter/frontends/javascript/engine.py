@@ -57,7 +57,8 @@ class Engine:
         self._encoder = json.JSONEncoder(default=self._encode)
         engine = find_spec("quickjs")
         if engine is None or engine.origin is None:
-            raise NnconvError("reading JavaScript needs quickjs-ng", "pip install quickjs-ng")
+            hint = "pip install quickjs-ng; on Windows ARM64 it takes an x64 Python"
+            raise NnconvError("reading JavaScript needs quickjs-ng", hint)
         site = Path(engine.origin).parents[1]
         limits = (str(self._seconds), str(self._megabytes << 20))
         self._process = subprocess.Popen(
