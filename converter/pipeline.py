@@ -69,7 +69,8 @@ def convert_graph(
         if source.defaults and not target.optional_inputs:
             names = ", ".join(map(quoted, source.defaults))
             context.note(f"{target.name} has no optional inputs: start {names} at zeros")
-        return run_passes(chosen, context)
+        conversion = run_passes(chosen, context)
+        return conversion if settings.opset else _at_known_opset(conversion, context, target)
     own = source.opset_imports.setdefault("", DEFAULT_OPSET)
     was_disputed = has_disputed_sizes(source)
     with only_inferred_shapes(source):
@@ -83,11 +84,28 @@ def convert_graph(
         conversion = run_passes(chosen, context)
     if was_disputed:
         settle_outputs(source)
-    if settings.opset is not None or context.op.opset == own:
+    if settings.opset is not None:
         return conversion
-    model = nearest_to(own, context)
-    if (opset := model.opset_imports[""]) != own:
+    if context.op.opset != own:
+        conversion = replace(conversion, model=nearest_to(own, context))
+    conversion = _at_known_opset(conversion, context, target)
+    if (opset := conversion.model.opset_imports[""]) > own:
         context.note(f"the opset rises from {own} to {opset}, for a workaround on {target.name}")
+    return conversion
+
+
+def _at_known_opset(conversion: Conversion, context: Context, target: Target) -> Conversion:
+    if target.newest_opset is None:
+        return conversion
+    model = conversion.model
+    newest = target.newest_opset({node.op_type for node in model.graph.all_nodes()})
+    if model.opset_imports[""] <= newest:
+        return conversion
+    model = nearest_to(newest, replace(context, op=emitter_for(model)))
+    outcome = "falls to" if model.opset_imports[""] == newest else "cannot fall to"
+    context.note(
+        f"the opset {outcome} {newest}, the last that {target.name} has these operators in"
+    )
     return replace(conversion, model=model)
 
 

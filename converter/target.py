@@ -1,6 +1,6 @@
 """What the converter knows about the device that a model is for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -28,3 +28,6 @@ class Target:
     """Optimisations for this device alone. Each runs last in its stage."""
     precision: Literal["float32", "float16"] = "float32"
     """What it computes float32 operators in. For float16, a model is repaired before fitting."""
+    newest_opset: Callable[[Set[str]], int] | None = None
+    """The last opset in which it has all of these operators. Without `--opset`, a newer model is
+    taken back to that, if it can be."""
