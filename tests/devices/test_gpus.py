@@ -29,6 +29,8 @@ CUDA_LACKS = {
     "auto_pad": one_node("ConvTranspose", IMAGE, FILTER, auto_pad="SAME_UPPER", strides=[2, 2]),
     "a scalar": one_node("Gelu", np.array(0.5, np.float32)),
     "tangent": one_node("Tan", noise(5)),
+    "celu": one_node("Celu", noise(5), alpha=2.0),
+    "mean": one_node("Mean", noise(5), noise(2, 5)),
     "a scale for each element": one_node("DequantizeLinear", BYTES[0, :4], SCALES, axis=0),
     "8-bit blocks": one_node("QuantizeLinear", 9 * abs(noise(8)), SCALES, axis=0, block_size=2),
     "4-bit vector": one_node(

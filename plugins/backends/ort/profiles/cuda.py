@@ -29,7 +29,7 @@ PROFILE = Profile(
     seen_in="ONNX Runtime 1.32",
     kernels=by_operator(
         {
-            "DynamicQuantizeLinear GlobalLpPool LpPool QLinearConv QLinearMatMul Tan": (),
+            "Celu DynamicQuantizeLinear GlobalLpPool LpPool Mean QLinearConv QLinearMatMul Tan": (),
             "ArgMax ArgMin MatMul PRelu Relu": FLOATS,
             "Add CumSum Div Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Sub": _WIDE,
             "Cast Identity Reshape Squeeze Transpose Unsqueeze": (*NUMBERS, BOOL),
