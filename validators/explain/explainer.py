@@ -83,11 +83,12 @@ class _Explainer:
             return source.trace(inputs, partial(self._runner.run, ONNX_REFERENCE))
         for oracle in self._runner.oracles:
             try:
-                trace = source.trace(inputs, partial(self._runner.run, oracle))
+                tried = source.trace(inputs, partial(self._runner.run, oracle))
+                trace, true = tried, tried.finish((), {})
             except NnconvError:
                 self.explanation.evidence.append(f"{oracle} cannot run the source")
                 continue
-            if not self._whole.verdict(trace.finish((), {})):
+            if not self._whole.verdict(true):
                 self.explanation.evidence.append(f"{oracle} stands in for the reference")
                 break
         return trace

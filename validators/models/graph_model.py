@@ -12,11 +12,12 @@ from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.dims import Shape
 from nnconv.converter.graph.extraction import pin
 from nnconv.converter.graph.graph import Graph
+from nnconv.validators.models.graph_trace import GraphTrace
 from nnconv.validators.models.nudging import nudged_graph
 from nnconv.validators.models.precision import Precision, path_precisions
 from nnconv.validators.models.signature import Signature, bind_sizes
 from nnconv.validators.models.source_model import SourceModel
-from nnconv.validators.models.tracing import GraphTrace, RunOnnx, Trace, Values
+from nnconv.validators.models.tracing import RunOnnx, Trace, Values
 
 
 class GraphModel(SourceModel):

@@ -15,11 +15,12 @@ from nnconv.converter.graph.dims import Shape, Symbol
 from nnconv.converter.passes.matching import constant_of
 from nnconv.validators.models.nudging import nudged_onnx, nudger
 from nnconv.validators.models.onnx_reference import evaluate_onnx
+from nnconv.validators.models.onnx_trace import OnnxTrace
 from nnconv.validators.models.oracle import Oracle, Run, load_unoptimized
 from nnconv.validators.models.precision import Precision, inner_first, path_precisions
 from nnconv.validators.models.signature import Signature
 from nnconv.validators.models.source_model import SourceModel
-from nnconv.validators.models.tracing import OnnxTrace, RunOnnx, Trace, Values
+from nnconv.validators.models.tracing import RunOnnx, Trace, Values
 
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 
