@@ -1,0 +1,186 @@
+"""Chooses how to watch the device's layers, so that watching does not change what it computes.
+
+Results are exposed either before conversion, or after. The first shows every operator of the
+source, and faults of the conversion. The second leaves passes, such as the repairs for float16, to
+do what they did. A view counts only if the outputs come out as wrong as they did unwatched.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import onnx_ir as ir
+
+from nnconv.converter.errors import NnconvError, UnsupportedError
+from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.source import Model
+from nnconv.validators.explain.experiment import Experiment
+from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure
+from nnconv.validators.explain.layer_errors import Measurement, Tap, View, lowest_snr, measure
+from nnconv.validators.measurements import LayerError
+from nnconv.validators.models.kinds import source_model
+from nnconv.validators.models.origins import absorbed, convert_with_origins, data_steps
+from nnconv.validators.models.source_model import SourceModel
+from nnconv.validators.models.tracing import Trace, Values
+from nnconv.validators.results import metric_text
+
+_ROUNDING_SNR = 90
+"""Outputs that are closer than this many dB differ by float32's rounding alone."""
+_SAME_SNR = 10
+"""How many dB two runs may be apart, and show the same error."""
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+
+
+class Watched(NamedTuple):
+    layers: list[LayerError]
+    is_faithful: bool
+    """Whether the device was as far from the expected values as when it was not watched."""
+    notes: list[str]
+
+
+class Watcher:
+    """`outputs` are the device's, unwatched. `against` is a model, or a device's runner."""
+
+    def __init__(
+        self,
+        runner: ExperimentRunner,
+        whole: Experiment,
+        outputs: Values,
+        against: SourceModel | ExperimentRunner | None,
+        mask: Array | None,
+    ) -> None:
+        self._runner, self._whole, self._against, self._mask = runner, whole, against, mask
+        self._source = _steps_of(whole.model, whole.inputs)
+        self._snr = lowest_snr(outputs, whole.expected, mask)
+
+    def watch(self, together: Collection[int] = ()) -> Watched:
+        """Nothing is exposed between the steps that are `together`, so they can be fused."""
+        views = [partial(self._before_conversion, together), self._after_conversion]
+        if together or isinstance(self._against, ExperimentRunner):
+            del views[1]
+        elif self._whole.in_float16:
+            views.reverse()
+        fallback, failures = None, []
+        for make in views:
+            try:
+                found = measure(make(), self._whole.sample.inputs, self._whole.expected, self._mask)
+            except NnconvError as error:
+                failures.append(f"the layers could not be exposed: {error.cause}")
+                continue
+            is_converted = make == self._after_conversion
+            if is_converted and not self._has_sound_oracle(found):
+                continue
+            is_faithful = abs(_capped(found.device_snr) - _capped(self._snr)) <= _SAME_SNR
+            watched = Watched(found.layers, is_faithful, [*self._notes(found, is_faithful)])
+            if is_converted:
+                watched.notes.append("layers are compared with the converted model on the oracle")
+            if is_faithful:
+                return watched
+            fallback = fallback or watched
+        return fallback or Watched([], False, failures[:1])
+
+    def _has_sound_oracle(self, found: Measurement) -> bool:
+        return found.oracle_snr >= _capped(_capped(self._snr) + _SAME_SNR)
+
+    def _notes(self, found: Measurement, is_faithful: bool) -> Iterator[str]:
+        if not is_faithful:
+            exposed, plain = (_snr_text(x) for x in (found.device_snr, self._snr))
+            yield f"with its layers exposed the device gives {exposed}, not {plain}: it fuses them"
+        if not self._has_sound_oracle(found) and found.oracle_snr < _ROUNDING_SNR - _SAME_SNR:
+            yield f"the oracle itself gives {_snr_text(found.oracle_snr)} against the expected values"
+        if isinstance(self._against, SourceModel):
+            yield f"{len(found.layers)} of {len(data_steps(self._source))} layers matched by name"
+
+    def _before_conversion(self, together: Collection[int]) -> View:
+        source, sample, against = self._source, self._whole.sample, self._against
+        is_other = isinstance(against, SourceModel)
+        true_model = against if isinstance(against, SourceModel) else sample.model
+        truth = _steps_of(true_model.pinned(sample.inputs), sample.inputs)
+        makers = {
+            name: i
+            for name, i in _observable(source).items()
+            if name in truth.tensors
+            if i not in together or not source.readers[name] <= {*together} or i == max(together)
+        }
+
+        def on_device(names: Sequence[str]) -> Values:
+            return _outputs(self._runner, source.exposing(names), self._whole.inputs)
+
+        on_oracle = partial(_outputs, against) if isinstance(against, ExperimentRunner) else _oracle
+        return View(truth, self._taps(makers, fused=False), on_device, on_oracle, is_other)
+
+    def _after_conversion(self) -> View:
+        runner, inputs = self._runner, self._whole.inputs
+        converted, origins = convert_with_origins(
+            self._whole.model.for_lowering(),
+            self._source.steps,
+            lambda model: runner.convert(source_model(model)),
+        )
+        model = source_model(converted)
+        trace = _steps_of(model, inputs)
+        owners = [origins.get(step.layer.name) for step in trace.steps]
+        makers = {
+            name: owner
+            for name, i in _observable(trace).items()
+            if (owner := owners[i]) is not None
+            if name in trace.results or any(owners[j] != owner for j in trace.readers[name])
+        }
+
+        def on_device(names: Sequence[str]) -> Values:
+            exposed = trace.exposing(names)
+            assert isinstance(exposed, ir.Model)
+            return runner.run(runner.info.name, exposed, inputs, optimize=True)
+
+        truth = _steps_of(model.pinned(inputs), inputs)
+        return View(truth, self._taps(makers, fused=True), on_device, _oracle)
+
+    def _taps(self, makers: Mapping[str, int], *, fused: bool) -> dict[str, Tap]:
+        includes = absorbed(self._source, {*makers.values()}, fused=fused)
+        return {name: Tap(self._source.steps[i].layer, includes[i]) for name, i in makers.items()}
+
+
+def _steps_of(model: SourceModel, inputs: Values) -> Trace:
+    return model.trace(inputs, _oracle)
+
+
+def _observable(trace: Trace) -> dict[str, int]:
+    """The values to expose, with their steps. Runtimes fuse what lies between quantizers."""
+    operators = [step.layer.operator.lower() for step in trace.steps]
+
+    def is_inside_quantization(name: str, maker: int) -> bool:
+        readers = {operators[i] for i in trace.readers[name]}
+        is_inside = operators[maker] == "dequantizelinear" or readers == {"quantizelinear"}
+        return is_inside and name not in trace.results.values()
+
+    return {
+        name: i
+        for i in data_steps(trace)
+        if not trace.steps[i].layer.operator.startswith(_RANDOM)
+        for name in trace.steps[i].outputs
+        if name in trace.tensors and trace.tensors[name].dtype != ir.DataType.STRING
+        if not is_inside_quantization(name, i)
+    }
+
+
+def _outputs(runner: ExperimentRunner, model: Model, inputs: Values) -> Values:
+    if isinstance(outcome := runner.on_device(source_model(model), inputs), Failure):
+        raise NnconvError(outcome.message)
+    return outcome
+
+
+def _oracle(model: Model, inputs: Values) -> Values:
+    refusals = []
+    for oracle in source_model(model).oracles(inputs):
+        try:
+            return oracle.run(inputs)
+        except UnsupportedError as error:
+            refusals.append(error.cause)
+    raise UnsupportedError("; ".join(refusals))
+
+
+def _capped(snr: float) -> float:
+    return max(0, min(snr, _ROUNDING_SNR))
+
+
+def _snr_text(snr: float) -> str:
+    return f"an snr of {metric_text('snr', snr)}"
