@@ -64,5 +64,5 @@ def race[K](
         if problem := trial.judge(session.run(trial.inputs)).comparison.problem:
             raise SystemExit(f"{name} is wrong on {device}: {problem}")
         timers.append(session.timer(trial.inputs))
-    latencies = measure_in_turn(timers, seconds_each)
-    return {name: latency.median for name, latency in zip(models, latencies, strict=True)}
+    turns = measure_in_turn(timers, seconds_each)
+    return {name: each.latency().median for name, each in zip(models, turns, strict=True)}

@@ -1,5 +1,7 @@
 """What `explain --layers` and `bench` add to a result."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 
@@ -52,3 +54,8 @@ class Ratio(msgspec.Struct, frozen=True):
     value: float
     low: float
     high: float
+
+
+def by_own_error(layers: Iterable[LayerError]) -> list[LayerError]:
+    """The worst first. Of equals, the earliest."""
+    return sorted(layers, key=lambda x: x.own.snr)

@@ -144,8 +144,3 @@ def _windows(trace: Trace) -> Iterator[range]:
         if i == len(trace.steps) - 1 or (held >= WINDOW_BYTES and i >= uncuttable_until):
             yield range(start, i + 1)
             start, held = i + 1, 0
-
-
-def by_own_error(layers: Collection[LayerError]) -> list[LayerError]:
-    """The worst first. Of equals, the earliest."""
-    return sorted(layers, key=lambda x: x.own.snr)

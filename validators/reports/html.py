@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import jinja2
 
 from nnconv.converter.errors import printable
-from nnconv.validators.reports import summary
+from nnconv.validators.reports import layers, plots, summary
 from nnconv.validators.results import PASSING, Report, Result, count_statuses
 
 _BINS_PER_DECADE = 6
 _SLOWEST_SHOWN = 15
+_MOST_PLOTTED = 20
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ def render(report: Report) -> str:
     def operators_of(result: Result) -> Sequence[str]:
         return operators.get((result.file, result.index), ["(none)"])
 
+    listed = sorted(report.results, key=lambda result: not result.fails)
     slowest = _slowest(report)
     tails = [x.latency_ms.p95 for results in slowest for x in results if x.latency_ms]
     logs = [*map(_log, _medians(report.results) + tails)]
@@ -62,7 +64,11 @@ def render(report: Report) -> str:
         passing=PASSING,
         axis=_TimeAxis(math.floor(min(logs)), math.floor(max(logs)) + 1) if logs else None,
         slowest=slowest,
-        listed=sorted(report.results, key=lambda result: not result.fails),
+        listed=listed,
+        plotted=[x for x in listed if x.layer_errors or x.layer_times or x.sample_snr],
+        most_plotted=_MOST_PLOTTED,
+        plots=plots,
+        layers=layers,
     )
 
 

@@ -1,0 +1,117 @@
+"""The tables of `explain --layers` and `bench --layers`, for the terminal and for the page."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nnconv.converter.errors import printable
+from nnconv.validators.measurements import Deviation, Layer, LayerError, LayerTime, by_own_error
+from nnconv.validators.reports.summary import milliseconds
+from nnconv.validators.results import EXACT_SNR
+
+_MOST_ROWS = 10
+_MOST_INCLUDED = 4
+
+
+class Table(NamedTuple):
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    """Safe to print. The first cell is a name, and the others are figures."""
+
+    def lines(self) -> list[str]:
+        return [self.caption, *(f"  {line}" for line in aligned([self.header, *self.rows]))]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Names to the left, figures to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, figures, widths, strict=False)]).rstrip()
+        for name, *figures in rows
+    ]
+
+
+def title(layer: Layer | None, includes: Sequence[Layer] = ()) -> str:
+    """`12 Conv stem, with Add, Relu`"""
+    if layer is None:
+        return "(added by the runtime)"
+    others = [x.operator for x in includes]
+    listed = ", ".join(others) if len(others) <= _MOST_INCLUDED else f"{len(others)} operators"
+    name = f"{layer.index} {layer.operator} {layer.name}".rstrip()
+    return printable(f"{name}, with {listed}" if others else name)
+
+
+def decibels(error: Deviation) -> str:
+    return error.problem or ("exact" if error.snr == EXACT_SNR else f"{error.snr:.1f} dB")
+
+
+def worst_errors(layers: Sequence[LayerError]) -> Table:
+    inexact = [x for x in by_own_error(layers) if x.own.snr < EXACT_SNR]
+    caption = f"The largest own errors, as snr ({len(inexact):,} of {len(layers):,} layers have any)"
+    return _errors(caption, inexact[:_MOST_ROWS])
+
+
+def errors_in_order(layers: Sequence[LayerError], *, every: bool) -> Table:
+    """Unless `every` layer is wanted, the one that has accumulated most in each tenth."""
+    if every or len(layers) <= 2 * _MOST_ROWS:
+        return _errors("Every layer, in order", layers)
+    worst = (min(part, key=lambda x: x.accumulated.snr) for part in divided(layers, _MOST_ROWS))
+    return _errors("The largest accumulated error in each tenth of the model", [*worst])
+
+
+def divided[T](items: Sequence[T], most: int) -> list[Sequence[T]]:
+    """Into at most this many runs, as even as they can be."""
+    size, count = len(items), min(most, len(items))
+    return [items[size * i // count : size * (i + 1) // count] for i in range(count)]
+
+
+def _errors(caption: str, layers: Sequence[LayerError]) -> Table:
+    rows = [
+        [
+            title(x.layer, x.includes),
+            decibels(x.own),
+            "" if x.own.max_abs is None else f"{x.own.max_abs:.3g}",
+            decibels(x.accumulated),
+        ]
+        for x in layers
+    ]
+    return Table(caption, ["layer", "own", "own max_abs", "accumulated"], rows)
+
+
+def operator_times(layers: Sequence[LayerTime]) -> list[tuple[str, int, float]]:
+    """Each operator, the slowest first, with its count and its milliseconds."""
+    counts, times = Counter[str](), dict[str, float]()
+    for x in layers:
+        name = printable(x.layer.operator if x.layer else f"{x.kernels[0]} (added by the runtime)")
+        counts[name] += 1
+        times[name] = times.get(name, 0) + x.ms
+    return sorted(((x, counts[x], ms) for x, ms in times.items()), key=lambda row: -row[2])
+
+
+def times_by_operator(layers: Sequence[LayerTime]) -> Table:
+    total = sum(x.ms for x in layers)
+    rows = [
+        [name, f"{count:,}", milliseconds(ms), share(ms, layers)]
+        for name, count, ms in operator_times(layers)
+    ]
+    caption = f"Time by operator, of {milliseconds(total)} in the runtime's profiler"
+    return Table(caption, ["operator", "layers", "time", "share"], rows)
+
+
+def slowest_layers(layers: Sequence[LayerTime], *, every: bool = False) -> Table:
+    total, slowest = sum(x.ms for x in layers) or 1, sorted(layers, key=lambda x: -x.ms)
+    rows = [
+        [
+            title(x.layer, x.includes),
+            printable(", ".join(x.kernels)),
+            milliseconds(x.ms),
+            f"{x.ms / total:.1%}",
+        ]
+        for x in (slowest if every else slowest[:_MOST_ROWS])
+    ]
+    return Table("The slowest layers", ["layer", "kernels", "time", "share"], rows)
+
+
+def share(ms: float, layers: Sequence[LayerTime]) -> str:
+    return f"{ms / (sum(x.ms for x in layers) or 1):.1%}"
