@@ -25,6 +25,10 @@ WINDOW_BYTES = 256 << 20
 _FLOAT16_MAX = 65504
 
 
+type Kept = Callable[[str, Array], Array | None]
+"""The positions of a named tensor that --mask keeps, or None for all."""
+
+
 class Tap(NamedTuple):
     """Whose result a value is."""
 
@@ -54,7 +58,7 @@ class Measurement:
     oracle_snr: float = EXACT_SNR
 
 
-def measure(view: View, inputs: Values, expected: Values, mask: Array | None) -> Measurement:
+def measure(view: View, inputs: Values, expected: Values, kept: Kept) -> Measurement:
     trace, found = view.trace, Measurement()
     true, seen = dict(inputs), dict(inputs)
     errors: dict[Tap, list[tuple[Deviation, Deviation]]] = {}
@@ -63,7 +67,7 @@ def measure(view: View, inputs: Values, expected: Values, mask: Array | None) ->
         names = [x for i in window for x in trace.steps[i].outputs if x in view.taps]
         outputs = [*dict.fromkeys([*names, *leaves])]
         got = view.on_device(names)
-        found.device_snr = min(found.device_snr, lowest_snr(got, expected, mask))
+        found.device_snr = min(found.device_snr, lowest_snr(got, expected, kept))
 
         given = {name: true[name] for name in reads}
         true |= view.on_oracle(trace.rewired(window, given, outputs), given)
@@ -73,6 +77,7 @@ def measure(view: View, inputs: Values, expected: Values, mask: Array | None) ->
         seen |= view.on_oracle(trace.rewired(window, given, outputs), given)
 
         for name in shown if view.is_other_model else names:
+            mask = kept(name, got[name])
             pair = deviation(got[name], true[name], mask), deviation(got[name], seen[name], mask)
             errors.setdefault(view.taps[name], []).append(pair)
         seen |= shown
@@ -82,27 +87,26 @@ def measure(view: View, inputs: Values, expected: Values, mask: Array | None) ->
         del got, shown, given
 
     results = {output: true[name] for output, name in trace.results.items() if name in true}
-    found.oracle_snr = lowest_snr(results, expected, mask)
+    found.oracle_snr = lowest_snr(results, expected, kept)
     for (layer, includes), pairs in sorted(errors.items(), key=lambda x: x[0].layer.index):
         accumulated, own = (min(each, key=lambda x: x.snr) for each in zip(*pairs, strict=True))
         found.layers.append(LayerError(layer, accumulated, own, includes))
     return found
 
 
-def lowest_snr(got: Values, expected: Values, mask: Array | None) -> float:
-    shared = got.keys() & expected.keys()
-    return min((deviation(got[x], expected[x], mask).snr for x in shared), default=EXACT_SNR)
+def lowest_snr(got: Values, expected: Values, kept: Kept) -> float:
+    errors = (deviation(got[x], expected[x], kept(x, got[x])) for x in got.keys() & expected.keys())
+    return min((error.snr for error in errors), default=EXACT_SNR)
 
 
 def deviation(got: Array, expected: Array, mask: Array | None) -> Deviation:
-    """`mask` selects positions in a tensor that starts with its axes."""
     if got.shape != expected.shape:
         shapes = f"shape {shape_text(got.shape)}, not {shape_text(expected.shape)}"
         return Deviation(-EXACT_SNR, problem=shapes)
     if np.array_equal(got, expected):
         return Deviation(EXACT_SNR, 0.0)
-    if mask is not None and got.shape[: mask.ndim] == mask.shape:
-        got, expected = got[mask != 0], expected[mask != 0]
+    if mask is not None:
+        got, expected = got[mask], expected[mask]
     metrics = OutputMetrics()
     metrics.add("", got.reshape(-1), expected.reshape(-1), None, None)
     values = metrics.values()

@@ -16,7 +16,7 @@ from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.source import Model
 from nnconv.validators.explain.experiment import Experiment
 from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure
-from nnconv.validators.explain.layer_errors import Measurement, Tap, View, lowest_snr, measure
+from nnconv.validators.explain.layer_errors import Kept, Measurement, Tap, View, lowest_snr, measure
 from nnconv.validators.measurements import LayerError
 from nnconv.validators.models.kinds import source_model
 from nnconv.validators.models.origins import absorbed, convert_with_origins, data_steps
@@ -47,11 +47,11 @@ class Watcher:
         whole: Experiment,
         outputs: Values,
         against: SourceModel | ExperimentRunner | None,
-        mask: Array | None,
+        kept: Kept,
     ) -> None:
-        self._runner, self._whole, self._against, self._mask = runner, whole, against, mask
+        self._runner, self._whole, self._against, self._kept = runner, whole, against, kept
         self._source = _steps_of(whole.model, whole.inputs)
-        self._snr = lowest_snr(outputs, whole.expected, mask)
+        self._snr = lowest_snr(outputs, whole.expected, kept)
 
     def watch(self, together: Collection[int] = ()) -> Watched:
         """Nothing is exposed between the steps that are `together`, so they can be fused."""
@@ -63,7 +63,7 @@ class Watcher:
         fallback, failures = None, []
         for make in views:
             try:
-                found = measure(make(), self._whole.sample.inputs, self._whole.expected, self._mask)
+                found = measure(make(), self._whole.sample.inputs, self._whole.expected, self._kept)
             except NnconvError as error:
                 failures.append(f"the layers could not be exposed: {error.cause}")
                 continue

@@ -11,13 +11,12 @@ from nnconv.converter.source import Model
 from nnconv.validators.measurements import Layer
 from nnconv.validators.models.tracing import Step, Trace
 
-_STARTS_A_FUSION = re.compile("conv|gemm|matmul|pad", re.IGNORECASE)
 
 
 def convert_with_origins(
     source: Model, steps: Sequence[Step], convert: Callable[[Model], ir.Model]
 ) -> tuple[ir.Model, dict[str, int]]:
-    """The converted model, and the step that each of its nodes comes from, by the node's name."""
+    """The converted model, and the step that each name of a node or a result comes from."""
     if isinstance(source, ir.Model):
         # A new node is named after the old one's name up to its last slash.
         for node in source.graph:
@@ -31,7 +30,14 @@ def convert_with_origins(
         node.name = (node.name or "").removesuffix("/")
         if (step := places.get(origin, places.get(origin.partition(":")[0]))) is not None:
             origins[node.name] = step
+            for x in node.outputs:
+                origins.setdefault(x.name or "", step)
     return converted, origins
+
+
+def is_product(layer: Layer) -> bool:
+    """Runtimes fuse other operators into these."""
+    return bool(re.search("conv|gemm|matmul", layer.operator, re.IGNORECASE))
 
 
 def data_steps(trace: Trace) -> list[int]:
@@ -57,7 +63,7 @@ def absorbed(trace: Trace, kept: Collection[int], *, fused: bool) -> dict[int, t
     for i in vanished if fused else ():
         private = [makers[x] for x in steps[i].inputs if x in makers and trace.readers[x] == {i}]
         found = [hosts[maker] for maker in private if maker in hosts]
-        if found and not _STARTS_A_FUSION.search(steps[i].layer.operator):
+        if found and not (is_product(layer := steps[i].layer) or layer.operator.lower() == "pad"):
             hosts[i] = max(found)
     for i in reversed(vanished):
         found = [hosts[j] for x in steps[i].outputs for j in trace.readers[x] if j in hosts]

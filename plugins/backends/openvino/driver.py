@@ -1,7 +1,9 @@
 """Loads, runs and compiles models with OpenVINO. Every device takes the same path."""
 
 import io
+import math
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -43,6 +45,7 @@ _RAW_TYPES = {
     "f8e4m3": ir.DataType.FLOAT8E4M3FN,
     "f8e5m2": ir.DataType.FLOAT8E5M2,
 }
+_FEWEST_PROFILED_RUNS = 10
 _SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:?")
 
 
@@ -66,17 +69,17 @@ def _refusals(refuser: str) -> Iterator[None]:
 
 class OpenVinoSession(Session):
     def __init__(self, compiled: Any, model: bytes | Path) -> None:
-        self._request = compiled.create_infer_request()
+        self.request = compiled.create_infer_request()
         # The runtime merges the names of tensors that it finds equal, but keeps their order.
         self._inputs, self._outputs = interface(backend.without_weights(model))
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         self.timed_call(inputs)()
-        tensors = self._request.output_tensors
+        tensors = self.request.output_tensors
         return {name: _to_array(x) for name, x in zip(self._outputs, tensors, strict=True)}
 
     def timed_call(self, inputs: Mapping[str, Array]) -> Callable[[], object]:
-        request = self._request
+        request = self.request
         if frozen := inputs.keys() - self._inputs:
             cause = f"OpenVINO fixes the input {quoted(min(frozen))} at its default value"
             raise UnsupportedError(cause)
@@ -136,15 +139,36 @@ class OpenVinoDevice(Device):
             loaded = _core().import_model(blob, self._plugin, self._config)
         return self._session(loaded, model)
 
+    def profile(
+        self, model: bytes | Path, inputs: Mapping[str, Array], seconds: float
+    ) -> list[backend.KernelTime]:
+        compiled = self._compile(self._read(model), PERF_COUNT=True)
+        session = self._session(compiled, model)
+        fused = {
+            node.friendly_name: str(node.rt_info["originalLayersNames"].value).split(",")
+            for node in compiled.get_runtime_model().get_ops()
+            if "originalLayersNames" in node.rt_info
+        }
+        # The counters are means since the first run, which is slow: many runs make up for it.
+        session.timer(inputs)(_FEWEST_PROFILED_RUNS, math.inf)
+        session.timer(inputs)(sys.maxsize, seconds)
+        return [
+            backend.KernelTime(
+                x.node_type, (x.node_name, *fused.get(x.node_name, ())), x.real_time.total_seconds()
+            )
+            for x in session.request.profiling_info
+            if x.status == x.Status.EXECUTED
+        ]
+
     def _read(self, model: bytes | Path) -> Any:
         with _refusals("OpenVINO"):
             return _core().read_model(model)
 
-    def _compile(self, network: Any) -> Any:
+    def _compile(self, network: Any, **more: object) -> Any:
         with _refusals(f"OpenVINO's {self._plugin} compiler"):
-            return _core().compile_model(network, self._plugin, self._config)
+            return _core().compile_model(network, self._plugin, self._config | more)
 
-    def _session(self, compiled: Any, model: bytes | Path) -> Session:
+    def _session(self, compiled: Any, model: bytes | Path) -> OpenVinoSession:
         if self.info.kind == "compiler":
             raise MissingDeviceError(f"{self.info.name} was opened only to compile")
         placed = compiled.get_property("EXECUTION_DEVICES")
