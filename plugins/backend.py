@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from nnconv.converter.errors import MissingDeviceError, OutputError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
@@ -54,7 +54,7 @@ __all__ = [  # noqa: RUF022
     # Drivers
     "Backend", "FolderBackend", "Device", "DeviceInfo", "Session", "RuntimeOptions", "Timer",
     "MissingDeviceError", "OutputError", "UnsupportedError", "Array", "check_options", "interface",
-    "packed", "processor_name", "unpacked", "without_weights", "probe", "place_of",
+    "packed", "processor_name", "unpacked", "without_weights", "probe", "place_of", "KernelTime",
     # Profiles
     "Target", "PROFILED", "Faults", "Profile", "Workaround", "by_operator", "workarounds_in",
     "PermutationSite", "exact_tails", "fit",
@@ -87,6 +87,17 @@ class DeviceInfo:
     """The class of device. A software WebGPU adapter stands in for a GPU."""
     options: RuntimeOptions = field(default_factory=dict, hash=False)
     """The runtime's options that a deployment has to repeat: the driver's own, and the user's."""
+
+
+class KernelTime(NamedTuple):
+    """One kernel in a runtime's profile."""
+
+    kind: str
+    """The runtime's word for it, such as FusedConv."""
+    names: Sequence[str]
+    """Of the model's nodes that it computes, or of their results. Other names are ignored."""
+    seconds: float
+    """In one warm run."""
 
 
 class Session(ABC):
@@ -134,6 +145,12 @@ class Device(ABC):
     def load_compiled(self, compiled: Path, model: bytes | Path) -> Session:
         """Load what `compile` wrote for `model`, which supplies only the names."""
         raise UnsupportedError(f"{self.info.name} has no compiled form")
+
+    def profile(
+        self, model: bytes | Path, inputs: Mapping[str, Array], seconds: float
+    ) -> list[KernelTime]:
+        """Load a model as `load` does, and run it in the runtime's profiler for about `seconds`."""
+        raise UnsupportedError(f"{self.info.name} has no profiler")
 
     def close(self) -> None:  # noqa: B027
         """Release the device, such as by ending its browser. Its sessions are not used again."""

@@ -61,7 +61,9 @@ class Turns(list[list[float]]):
         count = len(ratios)
         tails = accumulate(math.comb(count, below) for below in range(count))
         outside = max(sum(tail * _ONE_TAIL_IN <= 2**count for tail in tails) - 1, 0)
-        return Ratio(*(float(f'{x:.4g}') for x in (median(ratios), ratios[outside], ratios[~outside])))
+        return Ratio(
+            *(float(f"{x:.4g}") for x in (median(ratios), ratios[outside], ratios[~outside]))
+        )
 
 
 def mean_ratio(ratios: Sequence[Ratio]) -> Ratio:

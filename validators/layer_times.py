@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from nnconv.plugins.backend import KernelTime
 from nnconv.validators.measurements import Layer, LayerTime
-from nnconv.validators.models.origins import absorbed, is_product
+from nnconv.validators.models.origins import absorbed
 from nnconv.validators.models.tracing import Trace
 
 
@@ -20,7 +20,7 @@ def layer_times(
     for kernel, steps in zip(kernels, named, strict=True):
         own = [trace.steps[i].layer for i in sorted(steps)]
         layers = [*own, *(layer for i in sorted(steps) for layer in vanished[i])]
-        lead = next(filter(is_product, layers), layers[0] if layers else kernel.kind)
+        lead = next((x for x in layers if x.is_product), layers[0] if layers else kernel.kind)
         runs[lead].append(kernel)
         members[lead].update(layers)
     times = [

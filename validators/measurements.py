@@ -23,6 +23,11 @@ class Layer(msgspec.Struct, frozen=True):
     name: str
     """The name of an ONNX or TensorFlow.js node or of a Keras layer, or a WebNN label."""
 
+    @property
+    def is_product(self) -> bool:
+        """Runtimes fuse other operators into these."""
+        return any(x in self.operator.lower() for x in ("conv", "gemm", "matmul"))
+
 
 class LayerError(msgspec.Struct, frozen=True):
     """The error in one layer's results."""

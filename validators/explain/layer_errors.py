@@ -5,7 +5,7 @@ twice: as the model stands, and with each layer reading what the device gave. A 
 would not fit in memory is taken in windows of layers, with a run of the device for each.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

@@ -5,14 +5,13 @@ source, and faults of the conversion. The second leaves passes, such as the repa
 do what they did. A view counts only if the outputs come out as wrong as they did unwatched.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import onnx_ir as ir
 
 from nnconv.converter.errors import NnconvError, UnsupportedError
-from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.source import Model
 from nnconv.validators.explain.experiment import Experiment
 from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure
@@ -87,7 +86,7 @@ class Watcher:
             exposed, plain = (_snr_text(x) for x in (found.device_snr, self._snr))
             yield f"with its layers exposed the device gives {exposed}, not {plain}: it fuses them"
         if not self._has_sound_oracle(found) and found.oracle_snr < _ROUNDING_SNR - _SAME_SNR:
-            yield f"the oracle itself gives {_snr_text(found.oracle_snr)} against the expected values"
+            yield f"the oracle misses the expected values too, with {_snr_text(found.oracle_snr)}"
         if isinstance(self._against, SourceModel):
             yield f"{len(found.layers)} of {len(data_steps(self._source))} layers matched by name"
 

@@ -1,6 +1,5 @@
 """Leads from the nodes of a converted model back to the operators of its source."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
 
 import onnx_ir as ir
@@ -10,7 +9,6 @@ from nnconv.converter.emit.traits import SHAPE_READERS
 from nnconv.converter.source import Model
 from nnconv.validators.measurements import Layer
 from nnconv.validators.models.tracing import Step, Trace
-
 
 
 def convert_with_origins(
@@ -33,11 +31,6 @@ def convert_with_origins(
             for x in node.outputs:
                 origins.setdefault(x.name or "", step)
     return converted, origins
-
-
-def is_product(layer: Layer) -> bool:
-    """Runtimes fuse other operators into these."""
-    return bool(re.search("conv|gemm|matmul", layer.operator, re.IGNORECASE))
 
 
 def data_steps(trace: Trace) -> list[int]:
@@ -63,7 +56,7 @@ def absorbed(trace: Trace, kept: Collection[int], *, fused: bool) -> dict[int, t
     for i in vanished if fused else ():
         private = [makers[x] for x in steps[i].inputs if x in makers and trace.readers[x] == {i}]
         found = [hosts[maker] for maker in private if maker in hosts]
-        if found and not (is_product(layer := steps[i].layer) or layer.operator.lower() == "pad"):
+        if found and not ((layer := steps[i].layer).is_product or layer.operator.lower() == "pad"):
             hosts[i] = max(found)
     for i in reversed(vanished):
         found = [hosts[j] for x in steps[i].outputs for j in trace.readers[x] if j in hosts]

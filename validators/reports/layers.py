@@ -1,6 +1,6 @@
 """The tables of `explain --layers` and `bench --layers`, for the terminal and for the page."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -48,7 +48,9 @@ def decibels(error: Deviation) -> str:
 
 def worst_errors(layers: Sequence[LayerError]) -> Table:
     inexact = [x for x in by_own_error(layers) if x.own.snr < EXACT_SNR]
-    caption = f"The largest own errors, as snr ({len(inexact):,} of {len(layers):,} layers have any)"
+    caption = (
+        f"The largest own errors, as snr ({len(inexact):,} of {len(layers):,} layers have any)"
+    )
     return _errors(caption, inexact[:_MOST_ROWS])
 
 
@@ -79,39 +81,42 @@ def _errors(caption: str, layers: Sequence[LayerError]) -> Table:
     return Table(caption, ["layer", "own", "own max_abs", "accumulated"], rows)
 
 
-def operator_times(layers: Sequence[LayerTime]) -> list[tuple[str, int, float]]:
-    """Each operator, the slowest first, with its count and its milliseconds."""
-    counts, times = Counter[str](), dict[str, float]()
-    for x in layers:
-        name = printable(x.layer.operator if x.layer else f"{x.kernels[0]} (added by the runtime)")
-        counts[name] += 1
-        times[name] = times.get(name, 0) + x.ms
-    return sorted(((x, counts[x], ms) for x, ms in times.items()), key=lambda row: -row[2])
-
-
 def times_by_operator(layers: Sequence[LayerTime]) -> Table:
-    total = sum(x.ms for x in layers)
+    times, total = defaultdict(list), sum(x.ms for x in layers)
+    for x in layers:
+        times[_operator(x)].append(x.ms)
     rows = [
-        [name, f"{count:,}", milliseconds(ms), share(ms, layers)]
-        for name, count, ms in operator_times(layers)
+        [printable(name), f"{len(each):,}", milliseconds(sum(each)), _share(sum(each), total)]
+        for name, each in sorted(times.items(), key=lambda item: -sum(item[1]))
     ]
     caption = f"Time by operator, of {milliseconds(total)} in the runtime's profiler"
     return Table(caption, ["operator", "layers", "time", "share"], rows)
 
 
+def _operator(time: LayerTime) -> str:
+    """A GELU that was written in five nodes is not the time of a Mul."""
+    if time.layer is None:
+        return f"{time.kernels[0]} (added by the runtime)"
+    is_pattern = len(time.includes) > 1 and not time.layer.is_product
+    is_renamed = time.layer.operator.lower() not in map(str.lower, time.kernels)
+    return (
+        f"{', '.join(time.kernels)} (fused)" if is_pattern and is_renamed else time.layer.operator
+    )
+
+
 def slowest_layers(layers: Sequence[LayerTime], *, every: bool = False) -> Table:
-    total, slowest = sum(x.ms for x in layers) or 1, sorted(layers, key=lambda x: -x.ms)
+    total, slowest = sum(x.ms for x in layers), sorted(layers, key=lambda x: -x.ms)
     rows = [
         [
             title(x.layer, x.includes),
             printable(", ".join(x.kernels)),
             milliseconds(x.ms),
-            f"{x.ms / total:.1%}",
+            _share(x.ms, total),
         ]
         for x in (slowest if every else slowest[:_MOST_ROWS])
     ]
     return Table("The slowest layers", ["layer", "kernels", "time", "share"], rows)
 
 
-def share(ms: float, layers: Sequence[LayerTime]) -> str:
-    return f"{ms / (sum(x.ms for x in layers) or 1):.1%}"
+def _share(ms: float, total: float) -> str:
+    return f"{ms / (total or 1):.1%}"

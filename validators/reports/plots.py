@@ -59,7 +59,9 @@ class _SnrAxis:
 
     @property
     def ticks(self) -> list[Tick]:
-        edges = [Tick(0, "not finite")] * bool(self._top) + [Tick(100, "exact")] * (self._bottom < 100)
+        edges = [Tick(0, "not finite")] * bool(self._top) + [Tick(100, "exact")] * (
+            self._bottom < 100
+        )
         return edges + [Tick(self(x), f"{x:g}") for x in self._marks]
 
 
@@ -136,7 +138,7 @@ def _places(count: int) -> list[float]:
 
 def _x_ticks(labels: Sequence[object]) -> list[Tick]:
     stride = math.ceil(len(labels) / _MOST_TICKS)
-    return [*map(Tick, _places(len(labels)), map(str, labels))][::stride]
+    return [*map(Tick, _places(len(labels)), map(str, labels), strict=True)][::stride]
 
 
 def _round_numbers(low: float, high: float) -> list[float]:

@@ -46,6 +46,7 @@ _RAW_TYPES = {
     "f8e5m2": ir.DataType.FLOAT8E5M2,
 }
 _FEWEST_PROFILED_RUNS = 10
+_NO_KERNELS = ("Parameter", "Constant", "Result")
 _SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:?")
 
 
@@ -154,10 +155,10 @@ class OpenVinoDevice(Device):
         session.timer(inputs)(sys.maxsize, seconds)
         return [
             backend.KernelTime(
-                x.node_type, (x.node_name, *fused.get(x.node_name, ())), x.real_time.total_seconds()
+                x.node_type, (x.node_name, *fused[x.node_name]), x.real_time.total_seconds()
             )
             for x in session.request.profiling_info
-            if x.status == x.Status.EXECUTED
+            if x.node_name in fused and x.node_type not in _NO_KERNELS
         ]
 
     def _read(self, model: bytes | Path) -> Any:

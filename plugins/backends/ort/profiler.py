@@ -1,48 +1,57 @@
 """Reads ONNX Runtime's profile, and finds the model's nodes behind each of its kernels."""
 
 import json
+import math
 import tempfile
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from nnconv.plugins import backend
-from nnconv.plugins.backend import KernelTime
+from nnconv.plugins.backend import Array, KernelTime, Session, without_weights
 
 _SUFFIX = "_kernel_time"
 _ADDED_BY_THE_RUNTIME = ("Reorder", "Memcpy")
-_MOST_RUNS = 50
+_CAN_SAVE_GRAPH = ("ort:cpu", "ort:cuda", "ort:webgpu")
+"""The other providers compile nodes into parts that no file can hold."""
+_FEWEST_RUNS, _MOST_RUNS = 4, 30
 _WARM_UP_RUNS = 2  # the runtime plans its memory in the second
 
 
-def profile(
-    load: Callable[[Callable[[Any], Any]], Any], inputs: Any, seconds: float, *, save_graph: bool
-) -> list[KernelTime]:
-    """`load` makes an OrtSession, with options that the function which it is given has changed."""
-    with tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True) as folder:
-        optimized = Path(folder, "optimized.onnx")
+class Profiler(ExitStack):
+    """Holds the files that the runtime writes for one profile."""
 
-        def profiling(options: Any) -> Any:
-            options.enable_profiling, options.profile_file_prefix = True, str(Path(folder, "run"))
-            if save_graph:
-                options.optimized_model_filepath = str(optimized)
-                key = "session.optimized_model_external_initializers_file_name"
-                options.add_session_config_entry(key, "optimized.data")
-            return options
+    def __init__(self, device: str) -> None:
+        super().__init__()
+        folder = tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True)
+        self._folder = Path(self.enter_context(folder))
+        self._graph = self._folder / "optimized.onnx" if device in _CAN_SAVE_GRAPH else None
 
-        session = load(profiling)
-        for _ in range(_WARM_UP_RUNS):
-            session.run(inputs)
-        session.timer(inputs)(_MOST_RUNS, seconds)
-        events = json.loads(Path(session.end_profiling()).read_bytes())
-        nodes = backend.without_weights(optimized).graph.node if save_graph else []
-    outputs = {node.name: tuple(node.output) for node in nodes}
-    return [
-        KernelTime(kind, _names(name, kind, outputs), median(times[_WARM_UP_RUNS:]) / 1e6)
-        for (name, kind), times in _microseconds(events).items()
-    ]
+    def enable(self, options: Any) -> None:
+        options.enable_profiling, options.profile_file_prefix = True, str(self._folder / "run")
+        if self._graph:
+            options.optimized_model_filepath = str(self._graph)
+            key = "session.optimized_model_external_initializers_file_name"
+            options.add_session_config_entry(key, "optimized.data")
+
+    def run(
+        self, load: Callable[[], Session], inputs: Mapping[str, Array], seconds: float
+    ) -> list[KernelTime]:
+        timer = load().timer(inputs)
+        timer(_WARM_UP_RUNS + _FEWEST_RUNS, math.inf)
+        timer(_MOST_RUNS, seconds)
+        del timer  # the runtime writes the profile as its session ends
+        # A session that was refused leaves a short one.
+        written = max(self._folder.glob("*.json"), key=lambda file: file.stat().st_size)
+        nodes = without_weights(self._graph).graph.node if self._graph else []
+        outputs = {node.name: tuple(node.output) for node in nodes}
+        return [
+            KernelTime(kind, _names(name, kind, outputs), median(times[_WARM_UP_RUNS:]) / 1e6)
+            for (name, kind), times in _microseconds(json.loads(written.read_bytes())).items()
+        ]
 
 
 def _microseconds(events: list[Any]) -> dict[tuple[str, str], list[int]]:
@@ -54,7 +63,7 @@ def _microseconds(events: list[Any]) -> dict[tuple[str, str], list[int]]:
     for event in sorted(kernels, key=lambda x: (x["ts"], -x["dur"])):
         kind, end = event["args"]["op_name"], event["ts"] + event["dur"]
         if event["ts"] >= body_ends:
-            run = sum(start <= event["ts"] for start in starts) - 1
+            run = bisect(starts, event["ts"]) - 1
             times[event["name"].removesuffix(_SUFFIX), kind][run] += event["dur"]
             body_ends = end if kind in ("If", "Loop", "Scan") else body_ends
     return times

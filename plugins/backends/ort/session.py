@@ -5,6 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -102,6 +103,7 @@ class OrtDevice(Device):
         checked = [key for key in options if "." in key or self.provider_options is not None]
         check_options(self.name, checked, [*(self.provider_options or ()), *_SESSION_ENTRIES])
         self._threads = threads or 0
+        self._adjust: Callable[[Any], None] = lambda options: None
         self._entries = {key: value for key, value in options.items() if "." in key}
 
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
@@ -130,10 +132,21 @@ class OrtDevice(Device):
     def load_compiled(self, compiled: Path, model: bytes | Path) -> Session:
         return self._session(compiled, self._options)
 
+    def profile(
+        self, model: bytes | Path, inputs: Mapping[str, Array], seconds: float
+    ) -> list[backend.KernelTime]:
+        from nnconv.plugins.backends.ort.profiler import Profiler
+
+        device = copy(self)
+        with Profiler(self.name) as profiler:
+            device._adjust = profiler.enable
+            return profiler.run(partial(device.load, model), inputs, seconds)
+
     def _options(self, optimize: bool = True) -> Any:
         options = session_options(self._threads, optimize)
         for key, value in self._entries.items():
             options.add_session_config_entry(key, value)
+        self._adjust(options)
         return options
 
     @abstractmethod
