@@ -28,9 +28,11 @@ def first_true[T](candidates: Sequence[T], test: Callable[[T], bool | None]) -> 
     return left[0]
 
 
-def fewest_steps(trace: Trace, shows: Probe) -> list[int]:
-    """Given that all the steps together show it."""
-    last = first_true(range(len(trace.steps)), lambda step: shows(range(step + 1)))
+def fewest_steps(trace: Trace, shows: Probe, suspect: int | None = None) -> list[int]:
+    """Given that all the steps together show it. They end at `suspect`, if it shows by then."""
+    last = suspect
+    if last is None or not shows(range(last + 1)):
+        last = first_true(range(len(trace.steps)), lambda step: shows(range(step + 1)))
     ancestry = trace.ancestry(last)
     sizes = (2**power for power in range((len(ancestry) - 1).bit_length() + 1))
     endings = (ancestry[-size:] for size in sizes)

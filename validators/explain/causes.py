@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.emit.saving import loadable
+from nnconv.converter.errors import NnconvError, UnsupportedError
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.pipeline import passes_for
@@ -22,6 +23,7 @@ from nnconv.validators.models.tracing import Values
 
 _CANCELLED_ULP = 4
 _MOST_NAMED_KERNELS = 8
+_COMPILER_SYMPTOMS = {"unsupported": "refuses", "crash": "crashes on", "timeout": "hangs on"}
 
 
 class Diagnosis(NamedTuple):
@@ -41,6 +43,8 @@ class Diagnostician:
 
     def diagnose(self) -> Diagnosis:
         device = self._runner.info.name
+        if self._experiment.compile_only:
+            return self._compiler()
         if self._symptom.status == "unsupported":
             return Diagnosis("unsupported", f"{device} lacks something that the operator needs")
         if diagnosis := self._float16():
@@ -57,6 +61,20 @@ class Diagnostician:
                 "kernel", f"the model is right, and {device} fails on {kernels}", kernels
             )
         return self._without_oracle(kernels)
+
+    def _compiler(self) -> Diagnosis:
+        runner, device = self._runner, self._runner.info.name
+        try:
+            with loadable(runner.convert(self._experiment.model)):
+                kernels = self._kernels()
+        except UnsupportedError:
+            return Diagnosis("unsupported", f"{device} lacks something that the operator needs")
+        except NnconvError:
+            return self._our_fault()
+        if runner.settings.optimize:
+            self._passes_on_device("with --no-optimize", runner.target.fitting)
+        how = _COMPILER_SYMPTOMS.get(self._symptom.status, "fails on")
+        return Diagnosis("compiler", f"the compiler of {device} {how} {kernels}", kernels)
 
     def _float16(self) -> Diagnosis | None:
         """Rounding is the cause if the model is right without it, and wrong in a simulation."""
@@ -163,9 +181,8 @@ class Diagnostician:
 
     def _record(self, experiment: str, outcome: Values | Failure) -> bool:
         failure = self._experiment.verdict(outcome)
-        result = (
-            "right" if failure is None else "wrong" if failure.status == "fail" else failure.status
-        )
+        good = "compiles" if self._experiment.compile_only else "right"
+        result = good if not failure else "wrong" if failure.status == "fail" else failure.status
         self.evidence.append(f"{experiment}: {result}")
         return failure is None
 

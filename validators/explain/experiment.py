@@ -1,7 +1,7 @@
 """A model to run, and the way to tell whether what it gave would make the case fail."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from nnconv.converter.graph.tolerance import MODEL_TOLERANCE
@@ -23,19 +23,21 @@ class Experiment:
     """From this model's outputs to those of the whole case."""
     in_float16: bool = False
     """Whether the device computes in float16, and is judged so."""
+    compile_only: bool = False
 
     def on_part(self, trace: Trace, steps: Sequence[int], dynamic: bool) -> Experiment:
-        inputs, expected = (
-            {name: trace.truth[name] for name in side} for side in trace.boundary(steps)
-        )
-        model = source_model(trace.part(steps, dynamic=dynamic))
+        model = source_model(trace.device_part(steps, dynamic=dynamic))
+        sides = model.signature(), trace.boundary(steps)[1]
+        inputs, expected = ({name: trace.truth[name] for name in side} for side in sides)
         finish = partial(trace.finish, steps)
-        return Experiment(self.sample, model, inputs, expected, finish, self.in_float16)
+        return replace(self, model=model, inputs=inputs, expected=expected, finish=finish)
 
     def verdict(self, outcome: Values | Failure) -> Failure | None:
         """None if the case passes."""
         if isinstance(outcome, Failure):
             return outcome
+        if self.compile_only:
+            return None
         final = observed(partial(self.finish, outcome))
         if isinstance(final, Failure):
             # A wrong shape or index can stop the reference. Right results prove nothing then.

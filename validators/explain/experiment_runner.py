@@ -52,7 +52,7 @@ class ExperimentRunner:
 
     def __init__(self, device: str, plugins: Plugins, options: RunOptions, verbose: bool) -> None:
         self.settings = settings = options.settings
-        self._options = options
+        self._options, self.compile_only = options, options.compile_only
         self._start = partial(Worker, partial(_make_handler, settings.plugins), verbose=verbose)
         self._worker: Worker | None = None
         self._opened: set[str] = set()
@@ -72,9 +72,10 @@ class ExperimentRunner:
         """Other implementations of ONNX, the quickest first."""
 
     def blank_explanation(self, case: str) -> Explanation:
-        name, kind = self.info.name, self.info.kind
+        name, kind = self.info.name, "compiler" if self.compile_only else self.info.kind
         options = {**self._options.runtime_options, **self.info.options}
-        return Explanation(case=case, device=name, device_kind=kind, options=options, status="pass")
+        status: Status = "compiled" if self.compile_only else "pass"
+        return Explanation(case=case, device=name, device_kind=kind, options=options, status=status)
 
     def close(self) -> None:
         if self._worker is not None:
@@ -99,13 +100,12 @@ class ExperimentRunner:
         return observed(partial(model.evaluate, inputs))
 
     def run(self, where: str, model: ir.Model, inputs: Values, optimize: bool = False) -> Values:
-        """Run an ONNX model as it is, on the device or on an oracle."""
+        """Run an ONNX model as it is, on the device or on an oracle. A compiler gives nothing."""
         if where not in (ONNX_REFERENCE, *self._opened):
             self._open(where, self._options if where == self.info.name else RunOptions())
+        given = None if self.compile_only and where == self.info.name else inputs
         with loadable(model) as stored:
-            outputs: Values = self._ask(
-                _Run(where, stored, inputs, optimize), self._options.timeout
-            )
+            outputs: Values = self._ask(_Run(where, stored, given, optimize), self._options.timeout)
         return outputs
 
     def _open(self, device: str, options: RunOptions) -> DeviceInfo:
@@ -148,7 +148,8 @@ class _Open(NamedTuple):
 class _Run(NamedTuple):
     where: str
     model: bytes | Path
-    inputs: Values
+    inputs: Values | None
+    """None only compiles it."""
     optimize: bool
 
 
@@ -163,6 +164,9 @@ def _make_handler(plugin_files: Sequence[Path], resources: ExitStack) -> Handler
                 device = open_for_run(request.device, backends, request.options)
                 opened[device.info.name] = resources.enter_context(closing(device))
                 yield device.info
+            elif request.inputs is None:
+                opened[request.where].compile(request.model, None)
+                yield {}
             elif request.where == ONNX_REFERENCE:
                 stored = request.model
                 proto = onnx.load(stored if isinstance(stored, Path) else io.BytesIO(stored))

@@ -11,6 +11,7 @@ type Cause = Literal[
     "pass",
     "runtime-optimizer",
     "kernel",
+    "compiler",
     "float16",
     "fixture",
     "unsupported",

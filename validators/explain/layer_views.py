@@ -18,7 +18,7 @@ from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failur
 from nnconv.validators.explain.layer_errors import Kept, Measurement, Tap, View, lowest_snr, measure
 from nnconv.validators.measurements import LayerError
 from nnconv.validators.models.kinds import source_model
-from nnconv.validators.models.origins import absorbed, convert_with_origins, data_steps
+from nnconv.validators.models.origins import absorbed, convert_with_origins
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.models.tracing import Trace, Values
 from nnconv.validators.results import metric_text
@@ -88,7 +88,7 @@ class Watcher:
         if not self._has_sound_oracle(found) and found.oracle_snr < _ROUNDING_SNR - _SAME_SNR:
             yield f"the oracle misses the expected values too, with {_snr_text(found.oracle_snr)}"
         if isinstance(self._against, SourceModel):
-            yield f"{len(found.layers)} of {len(data_steps(self._source))} layers matched by name"
+            yield f"{len(found.layers)} of {len(self._source.data_steps)} layers matched by name"
 
     def _before_conversion(self, together: Collection[int]) -> View:
         source, sample, against = self._source, self._whole.sample, self._against
@@ -153,7 +153,7 @@ def _observable(trace: Trace) -> dict[str, int]:
 
     return {
         name: i
-        for i in data_steps(trace)
+        for i in trace.data_steps
         if not trace.steps[i].layer.operator.startswith(_RANDOM)
         for name in trace.steps[i].outputs
         if name in trace.tensors and trace.tensors[name].dtype != ir.DataType.STRING

@@ -51,6 +51,15 @@ class OnnxTrace(Trace):
         pinned = (x for x in inputs + outputs if not dynamic or self._values[x].shape is None)
         return self._model_of(chosen, inputs, outputs, {x: self.truth[x] for x in pinned})
 
+    def device_part(self, chosen: Collection[int], *, dynamic: bool) -> ir.Model:
+        model = self.part(chosen, dynamic=dynamic)
+        varying = {*self._inputs, *(x for i in self.data_steps for x in self.steps[i].outputs)}
+        for x in [] if dynamic else [x for x in model.graph.inputs if x.name not in varying]:
+            model.graph.inputs.remove(x)
+            x.const_value = ir.tensor(self.truth[x.name or ""], name=x.name)
+            model.graph.register_initializer(x)
+        return ShapeInferencePass(strict_mode=False)(model).model
+
     def exposing(self, names: Iterable[str]) -> ir.Model:
         model = self._model.clone()
         values = ir.convenience.create_value_mapping(model.graph, include_subgraphs=False)

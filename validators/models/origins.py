@@ -33,17 +33,6 @@ def convert_with_origins(
     return converted, origins
 
 
-def data_steps(trace: Trace) -> list[int]:
-    """The steps whose results depend on the inputs' values, not only on their shapes."""
-    fixed, found = set[str](), []
-    for i, step in enumerate(trace.steps):
-        if step.layer.operator in SHAPE_READERS or fixed.issuperset(step.inputs):
-            fixed.update(step.outputs)
-        else:
-            found.append(i)
-    return found
-
-
 def absorbed(trace: Trace, kept: Collection[int], *, fused: bool) -> dict[int, tuple[Layer, ...]]:
     """For each kept step, the steps that vanished into it: those that lead only to it.
 
@@ -52,7 +41,7 @@ def absorbed(trace: Trace, kept: Collection[int], *, fused: bool) -> dict[int, t
     """
     steps, hosts = trace.steps, {i: i for i in kept}
     makers = {name: i for i, step in enumerate(steps) for name in step.outputs}
-    vanished = [i for i in data_steps(trace) if i not in hosts]
+    vanished = [i for i in trace.data_steps if i not in hosts]
     for i in vanished if fused else ():
         private = [makers[x] for x in steps[i].inputs if x in makers and trace.readers[x] == {i}]
         found = [hosts[maker] for maker in private if maker in hosts]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
+from nnconv.converter.emit.traits import SHAPE_READERS
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.graph import operator_place
 from nnconv.converter.source import Model
@@ -64,6 +65,10 @@ class Trace(ABC):
     def part(self, chosen: Collection[int], *, dynamic: bool = False) -> Model:
         """A new model of these steps. With `dynamic`, it keeps the source's named dimensions."""
 
+    def device_part(self, chosen: Collection[int], *, dynamic: bool) -> Model:
+        """`part`, where what a runtime knew in advance in the whole model is a constant."""
+        return self.part(chosen, dynamic=dynamic)
+
     @abstractmethod
     def exposing(self, names: Iterable[str]) -> Model:
         """The whole model, with these values as further outputs."""
@@ -112,6 +117,17 @@ class Trace(ABC):
                 found.append(i)
                 needed.update(self.steps[i].inputs)
         return found[::-1]
+
+    @cached_property
+    def data_steps(self) -> list[int]:
+        """The steps whose results depend on the inputs' values, not only on their shapes."""
+        fixed, found = set[str](), []
+        for i, step in enumerate(self.steps):
+            if step.layer.operator in SHAPE_READERS or fixed.issuperset(step.inputs):
+                fixed.update(step.outputs)
+            else:
+                found.append(i)
+        return found
 
     @cached_property
     def readers(self) -> Mapping[str, set[int]]:
