@@ -18,9 +18,11 @@ from nnconv.plugins.backend import Device, DeviceInfo
 from nnconv.plugins.discovery import Plugins, load_plugins
 from nnconv.validators.accuracy.simulation import REFERENCE, SIMULATIONS, target_of
 from nnconv.validators.explain.findings import Explanation
+from nnconv.validators.models.kinds import source_model
 from nnconv.validators.models.onnx_reference import evaluate_onnx
+from nnconv.validators.models.origins import convert_with_origins
 from nnconv.validators.models.source_model import SourceModel
-from nnconv.validators.models.tracing import Values
+from nnconv.validators.models.tracing import Trace, Values
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import Status
 from nnconv.validators.runner.case_runner import error_text
@@ -88,6 +90,21 @@ class ExperimentRunner:
         )
         self.last_was_tuned = was_tuned(conversion)
         return conversion.model
+
+    def convert_with_origins(
+        self, model: SourceModel, trace: Trace
+    ) -> tuple[ir.Model, dict[str, int]]:
+        source = model.for_lowering()
+        return convert_with_origins(source, trace.steps, lambda x: self.convert(source_model(x)))
+
+    def sized(self, model: SourceModel, inputs: Values) -> SourceModel:
+        return model.pinned(inputs) if self.target.static_shapes else model
+
+    def outputs(self, model: SourceModel, inputs: Values) -> Values:
+        """`on_device`, where a failure is an error."""
+        if isinstance(outcome := self.on_device(model, inputs), Failure):
+            raise NnconvError(outcome.message)
+        return outcome
 
     def on_device(
         self, model: SourceModel, inputs: Values, *, optimize: bool = True

@@ -1,5 +1,7 @@
 """Takes one failing case to its operator, its cause and a small fixture that shows it."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -8,19 +10,25 @@ from typing import NamedTuple
 import numpy as np
 
 from nnconv.converter.errors import NnconvError, PluginError, UnsupportedError
+from nnconv.converter.graph.graph import operator_place
 from nnconv.converter.source import Example
+from nnconv.validators.accuracy.float16_trouble import float16_trouble
 from nnconv.validators.accuracy.sample import Sample
-from nnconv.validators.accuracy.sample_data import complete
-from nnconv.validators.cases.case import DataCase
+from nnconv.validators.accuracy.simulation import DECLARED, load_rounded
+from nnconv.validators.cases.other_model import OtherModel
 from nnconv.validators.cases.recording import as_example
+from nnconv.validators.cases.sampling import Samples
 from nnconv.validators.explain.bisection import fewest_steps
 from nnconv.validators.explain.causes import Diagnosis, Diagnostician
 from nnconv.validators.explain.experiment import Experiment
 from nnconv.validators.explain.experiment_runner import ONNX_REFERENCE, ExperimentRunner, Failure
-from nnconv.validators.explain.findings import Explanation
+from nnconv.validators.explain.layer_views import Watcher
+from nnconv.validators.measurements import LayerError, by_own_error
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.models.tracing import Trace, Values
-from nnconv.validators.results import LABELS
+from nnconv.validators.results import EXACT_SNR, LABELS
+
+_SAME_WORDS = 0.8
 
 
 class Reproducer(NamedTuple):
@@ -30,37 +38,72 @@ class Reproducer(NamedTuple):
     example: Example
 
 
-def explain_case(case: DataCase, runner: ExperimentRunner) -> tuple[Explanation, Reproducer | None]:
-    explainer = _Explainer(case, runner)
-    reproducer = explainer.run()
-    return explainer.explanation, reproducer
+class Explainer:
+    """`position` is the sample to explain. `against` runs the device that --against names."""
 
-
-class _Explainer:
-    def __init__(self, case: DataCase, runner: ExperimentRunner) -> None:
-        self._runner = runner
-        self._source = source = case.model()
-        sample = complete(source, case.example_for(runner.info.processor), runner.settings)
-        model = source.pinned(sample.inputs) if runner.target.static_shapes else source
-        in_float16 = runner.info.precision == "float16"
+    def __init__(
+        self,
+        name: str,
+        samples: Samples,
+        position: int,
+        runner: ExperimentRunner,
+        against: ExperimentRunner | None,
+    ) -> None:
+        self._runner, self._source = runner, (source := samples.model)
+        self._against = samples.against or against
+        if against:
+            samples.expected_from = lambda x: dict(against.outputs(against.sized(source, x), x))
+        if runner.compile_only:
+            sample = Sample(source, samples.inputs(position), {}, None, ())
+        else:
+            sample = samples[position]
         self._whole = Experiment(
-            sample, model, sample.inputs, sample.expected, in_float16=in_float16
+            sample,
+            runner.sized(source, sample.inputs),
+            sample.inputs,
+            sample.expected,
+            in_float16=runner.info.precision == "float16",
+            compile_only=runner.compile_only,
         )
-        self.explanation = runner.blank_explanation(case.name)
+        self._steps: Sequence[int] = ()
+        self.explanation = runner.blank_explanation(name)
+        self.explanation.sample = sample.name if samples.criteria.data else None
 
-    def run(self) -> Reproducer | None:
-        found, sample = self.explanation, self._whole.sample
-        outcome = self._runner.on_device(self._whole.model, sample.inputs)
+    def run(self, *, layers: bool, needs_reproducer: bool) -> Reproducer | None:
+        """Fill in `explanation`. With `layers`, a cause is sought only if they do not show it."""
+        found, whole = self.explanation, self._whole
+        outcome = self._runner.on_device(whole.model, whole.inputs)
         if self._runner.last_was_tuned:
             found.evidence.append(LABELS["tuned"])
-        found.evidence += (sample.remark or "").splitlines()
-        symptom = self._whole.verdict(outcome)
-        if symptom is None:
-            assert not isinstance(outcome, Failure)
-            if sample.judge(outcome, self._whole.in_float16).in_float16:
-                found.status = "pass-fp16"
-            return None
-        found.status, found.message = symptom
+        found.evidence += (whole.sample.remark or "").splitlines()
+        symptom, watcher, is_shown = self._judge(outcome), None, False
+        if layers and not isinstance(outcome, Failure):
+            watcher = Watcher(self._runner, whole, outcome, self._against)
+            found.layers, is_shown, notes = watcher.watch()
+        reproducer = None
+        if symptom and (needs_reproducer or not is_shown):
+            reproducer = self._find_cause(outcome, symptom)
+        if watcher:
+            if not is_shown and self._steps[1:]:
+                found.layers, is_shown, notes = watcher.watch(together=self._steps)
+            found.evidence += notes
+            if symptom and is_shown and not found.operator:
+                found.operator = _worst_layer(found.layers)
+        return reproducer
+
+    def _judge(self, outcome: Values | Failure) -> Failure | None:
+        found, whole = self.explanation, self._whole
+        if isinstance(outcome, Failure):
+            found.status, found.message = outcome
+        elif not whole.compile_only:
+            verdict = whole.sample.judge(outcome, whole.in_float16)
+            found.message = verdict.comparison.problem
+            passing = "pass-fp16" if verdict.in_float16 else "pass"
+            found.status = "fail" if found.message else passing
+        return Failure(found.status, found.message or "") if found.failed else None
+
+    def _find_cause(self, outcome: Values | Failure, symptom: Failure) -> Reproducer:
+        found = self.explanation
         if symptom.status == "error":
             # What a lowering refuses, such as a size that needs --shape, is bad input.
             with suppress(PluginError, UnsupportedError):
@@ -88,6 +131,8 @@ class _Explainer:
             except NnconvError:
                 self.explanation.evidence.append(f"{oracle} cannot run the source")
                 continue
+            if self._whole.compile_only:
+                break
             if not self._whole.verdict(true):
                 self.explanation.evidence.append(f"{oracle} stands in for the reference")
                 break
@@ -107,6 +152,9 @@ class _Explainer:
         if self._whole.verdict(outcome):
             return None
         self._whole = whole
+        if isinstance(self._against, OtherModel):
+            summary = "the device computes this model correctly, and the two models differ"
+            return Diagnosis("model", f"{summary}; --layers shows where")
         summary = "the device agrees with the reference, and the expected values with neither"
         return Diagnosis("fixture", summary)
 
@@ -117,7 +165,7 @@ class _Explainer:
                 return None
             part = self._whole.on_part(trace, steps, dynamic)
             failure = part.verdict(self._runner.on_device(part.model, part.inputs))
-            return failure is not None and (failure.status == symptom.status or None)
+            return failure is not None and (_is_same(failure, symptom, part.compile_only) or None)
 
         # A fault may lie in how named dimensions are handled, and go when they are pinned.
         everything = tuple(range(len(trace.steps)))
@@ -127,10 +175,23 @@ class _Explainer:
         if dynamic is None:
             self.explanation.evidence.append("it shows only in the whole model, so it has no place")
             return None
-        steps = fewest_steps(trace, lambda steps: shows(dynamic, tuple(steps)))
+        suspect = self._first_lost_in_float16(trace) if symptom.status == "fail" else None
+        steps = self._steps = fewest_steps(trace, lambda x: shows(dynamic, tuple(x)), suspect)
         self.explanation.involved = [trace.steps[step].place for step in steps]
         self.explanation.operator = self.explanation.involved[-1]
         return self._whole.on_part(trace, steps, dynamic)
+
+    def _first_lost_in_float16(self, trace: Trace) -> int | None:
+        """A cut can split a repair for float16, and bisection would then blame what it repairs."""
+        whole = self._whole
+        if not (whole.in_float16 or self._runner.info.name == DECLARED):
+            return None
+        with suppress(NnconvError):
+            model, origins = self._runner.convert_with_origins(whole.model, trace)
+            if whole.verdict(load_rounded(model, whole.in_float16).run(whole.inputs)):
+                trouble = float16_trouble(model, whole.inputs, whole.in_float16)
+                return origins.get(trouble.node) if trouble else None
+        return None
 
     def _small_case(self, part: Experiment, symptom: Failure) -> Reproducer | None:
         """The part as a case of its own, at the widest tolerance at which it still fails."""
@@ -159,3 +220,18 @@ def _first_overflow(trace: Trace) -> int | None:
         if any(map(is_infinite, step.outputs)) and not any(map(is_infinite, step.inputs)):
             return i
     return None
+
+
+def _worst_layer(layers: Sequence[LayerError]) -> str | None:
+    worst = next((x.layer for x in by_own_error(layers) if x.own.snr < EXACT_SNR), None)
+    return worst and operator_place(worst.index, worst.operator, worst.name)
+
+
+def _is_same(failure: Failure, symptom: Failure, from_compiler: bool) -> bool:
+    """A cut can give a compiler a new reason to refuse, such as an int64 input."""
+    if failure.status != symptom.status:
+        return False
+    if not from_compiler or failure.status in ("crash", "timeout"):
+        return True
+    words, known = ({*re.findall("[A-Za-z]+", x.message)} for x in (failure, symptom))
+    return len(words & known) >= _SAME_WORDS * len(words)

@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from nnconv.validators.results import Status
+from nnconv.validators.measurements import LayerError
+from nnconv.validators.results import PASSING, Status
+
+_MOST_LISTED_OPERATORS = 6
 
 type Cause = Literal[
     "lowering",
@@ -14,6 +17,7 @@ type Cause = Literal[
     "compiler",
     "float16",
     "fixture",
+    "model",
     "unsupported",
     "unknown",
 ]
@@ -21,7 +25,8 @@ type Cause = Literal[
 
 @dataclass(kw_only=True)
 class Explanation:
-    """Why one case fails on one device. For a case that does not fail, `cause` is None."""
+    """Why one case fails on one device. `cause` is None if it does not fail, or if `layers`
+    were measured in place of the search for a cause."""
 
     case: str
     device: str
@@ -43,7 +48,47 @@ class Explanation:
     """The cause, in a sentence."""
     evidence: list[str] = field(default_factory=list)
     """The experiments that it rests on."""
+    sample: str | None = None
+    """Which sample of --data was explained: the worst."""
+    layers: list[LayerError] = field(default_factory=list)
+    """From --layers, in the source's order."""
     fixture: Path | None = None
     """Where the smallest fixture that shows the fault was written."""
     needs_fast_math: bool = False
     """Whether only --fast-math converts that fixture as its TensorFlow.js source was."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in PASSING
+
+    def rows(self) -> dict[str, str]:
+        """What was found, under short headings."""
+        others = self.involved[:-1]
+        if len(others) > _MOST_LISTED_OPERATORS:
+            others = [f"{len(others)} operators before it, from {others[0]}: no fewer show it"]
+        rows = {
+            "result": self.message,
+            "sample": self.sample,
+            "operator": self.operator,
+            "only with": "\n".join(others),
+            "cause": self.cause and f"{self.cause}: {self.summary}",
+            "evidence": "\n".join(self.evidence),
+        }
+        return {label: text for label, text in rows.items() if text}
+
+
+def as_result(
+    found: Explanation, file: str, index: int, device: DeviceUsed, whole: Result | None
+) -> Result:
+    """For the reports. `whole` is what `validate` gave all the samples of --data."""
+    result = whole or blank_result(file, found.case, index, device)
+    rows = found.rows()
+    lines = [rows.pop("result", ""), *(f"{label}: {text}" for label, text in rows.items())]
+    return replace(
+        result,
+        status=found.status,
+        message="\n".join(filter(None, lines)) or None,
+        fails=found.failed,
+        options=found.options,
+        layer_errors=found.layers,
+    )

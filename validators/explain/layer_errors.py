@@ -42,6 +42,8 @@ class View:
 
     trace: Trace
     """The model that the oracle runs."""
+    inputs: Values
+    """That model's."""
     taps: Mapping[str, Tap]
     on_device: Callable[[Sequence[str]], Values]
     """The model's outputs, and these values."""
@@ -58,9 +60,9 @@ class Measurement:
     oracle_snr: float = EXACT_SNR
 
 
-def measure(view: View, inputs: Values, expected: Values, kept: Kept) -> Measurement:
+def measure(view: View, expected: Values, kept: Kept) -> Measurement:
     trace, found = view.trace, Measurement()
-    true, seen = dict(inputs), dict(inputs)
+    true, seen = dict(view.inputs), dict(view.inputs)
     errors: dict[Tap, list[tuple[Deviation, Deviation]]] = {}
     for window in _windows(trace):
         reads, leaves = trace.boundary(window)

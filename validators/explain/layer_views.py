@@ -13,12 +13,14 @@ import onnx_ir as ir
 
 from nnconv.converter.errors import NnconvError, UnsupportedError
 from nnconv.converter.source import Model
+from nnconv.validators.accuracy.masking import Mask
+from nnconv.validators.cases.other_model import OtherModel
 from nnconv.validators.explain.experiment import Experiment
-from nnconv.validators.explain.experiment_runner import ExperimentRunner, Failure
-from nnconv.validators.explain.layer_errors import Kept, Measurement, Tap, View, lowest_snr, measure
+from nnconv.validators.explain.experiment_runner import ExperimentRunner
+from nnconv.validators.explain.layer_errors import Measurement, Tap, View, lowest_snr, measure
 from nnconv.validators.measurements import LayerError
 from nnconv.validators.models.kinds import source_model
-from nnconv.validators.models.origins import absorbed, convert_with_origins
+from nnconv.validators.models.origins import absorbed
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.models.tracing import Trace, Values
 from nnconv.validators.results import metric_text
@@ -45,12 +47,14 @@ class Watcher:
         runner: ExperimentRunner,
         whole: Experiment,
         outputs: Values,
-        against: SourceModel | ExperimentRunner | None,
-        kept: Kept,
+        against: OtherModel | ExperimentRunner | None,
     ) -> None:
-        self._runner, self._whole, self._against, self._kept = runner, whole, against, kept
+        self._runner, self._whole, self._against = runner, whole, against
+        self._kept = partial(
+            Mask(whole.sample.model, whole.sample.criteria.mask).kept, whole.inputs
+        )
         self._source = _steps_of(whole.model, whole.inputs)
-        self._snr = lowest_snr(outputs, whole.expected, kept)
+        self._snr = lowest_snr(outputs, whole.expected, self._kept)
 
     def watch(self, together: Collection[int] = ()) -> Watched:
         """Nothing is exposed between the steps that are `together`, so they can be fused."""
@@ -62,7 +66,7 @@ class Watcher:
         fallback, failures = None, []
         for make in views:
             try:
-                found = measure(make(), self._whole.sample.inputs, self._whole.expected, self._kept)
+                found = measure(make(), self._whole.expected, self._kept)
             except NnconvError as error:
                 failures.append(f"the layers could not be exposed: {error.cause}")
                 continue
@@ -87,14 +91,15 @@ class Watcher:
             yield f"with its layers exposed the device gives {exposed}, not {plain}: it fuses them"
         if not self._has_sound_oracle(found) and found.oracle_snr < _ROUNDING_SNR - _SAME_SNR:
             yield f"the oracle misses the expected values too, with {_snr_text(found.oracle_snr)}"
-        if isinstance(self._against, SourceModel):
+        if isinstance(self._against, OtherModel):
             yield f"{len(found.layers)} of {len(self._source.data_steps)} layers matched by name"
 
     def _before_conversion(self, together: Collection[int]) -> View:
         source, sample, against = self._source, self._whole.sample, self._against
-        is_other = isinstance(against, SourceModel)
-        true_model = against if isinstance(against, SourceModel) else sample.model
-        truth = _steps_of(true_model.pinned(sample.inputs), sample.inputs)
+        model, inputs = sample.model, sample.inputs
+        if is_other := isinstance(against, OtherModel):
+            model, inputs = against.model, against.inputs_from(inputs)
+        truth = _steps_of(model.pinned(inputs), inputs)
         makers = {
             name: i
             for name, i in _observable(source).items()
@@ -103,18 +108,18 @@ class Watcher:
         }
 
         def on_device(names: Sequence[str]) -> Values:
-            return _outputs(self._runner, source.exposing(names), self._whole.inputs)
+            return self._runner.outputs(source_model(source.exposing(names)), self._whole.inputs)
 
-        on_oracle = partial(_outputs, against) if isinstance(against, ExperimentRunner) else _oracle
-        return View(truth, self._taps(makers, fused=False), on_device, on_oracle, is_other)
+        def on_oracle(part: Model, given: Values) -> Values:
+            if isinstance(against, ExperimentRunner):
+                return against.outputs(source_model(part), given)
+            return _oracle(part, given)
+
+        return View(truth, inputs, self._taps(makers, fused=False), on_device, on_oracle, is_other)
 
     def _after_conversion(self) -> View:
         runner, inputs = self._runner, self._whole.inputs
-        converted, origins = convert_with_origins(
-            self._whole.model.for_lowering(),
-            self._source.steps,
-            lambda model: runner.convert(source_model(model)),
-        )
+        converted, origins = runner.convert_with_origins(self._whole.model, self._source)
         model = source_model(converted)
         trace = _steps_of(model, inputs)
         owners = [origins.get(step.layer.name) for step in trace.steps]
@@ -131,7 +136,7 @@ class Watcher:
             return runner.run(runner.info.name, exposed, inputs, optimize=True)
 
         truth = _steps_of(model.pinned(inputs), inputs)
-        return View(truth, self._taps(makers, fused=True), on_device, _oracle)
+        return View(truth, inputs, self._taps(makers, fused=True), on_device, _oracle)
 
     def _taps(self, makers: Mapping[str, int], *, fused: bool) -> dict[str, Tap]:
         includes = absorbed(self._source, {*makers.values()}, fused=fused)
@@ -159,12 +164,6 @@ def _observable(trace: Trace) -> dict[str, int]:
         if name in trace.tensors and trace.tensors[name].dtype != ir.DataType.STRING
         if not is_inside_quantization(name, i)
     }
-
-
-def _outputs(runner: ExperimentRunner, model: Model, inputs: Values) -> Values:
-    if isinstance(outcome := runner.on_device(source_model(model), inputs), Failure):
-        raise NnconvError(outcome.message)
-    return outcome
 
 
 def _oracle(model: Model, inputs: Values) -> Values:

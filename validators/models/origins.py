@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Sequence
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import origin_of
-from nnconv.converter.emit.traits import SHAPE_READERS
 from nnconv.converter.source import Model
 from nnconv.validators.measurements import Layer
 from nnconv.validators.models.tracing import Step, Trace

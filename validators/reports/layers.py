@@ -20,7 +20,8 @@ class Table(NamedTuple):
     """Safe to print. The first cell is a name, and the others are figures."""
 
     def lines(self) -> list[str]:
-        return [self.caption, *(f"  {line}" for line in aligned([self.header, *self.rows]))]
+        table = aligned([self.header, *self.rows]) if self.rows else []
+        return [self.caption, *(f"  {line}" for line in table)]
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
