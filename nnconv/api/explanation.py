@@ -13,7 +13,7 @@ from nnconv.api.validation import validate
 from nnconv.converter import __version__
 from nnconv.converter.errors import InputError, require
 from nnconv.converter.files import (
-    Any,
+    AnyPath,
     check_writable,
     refuse_overwriting,
     refuse_repeats,

@@ -38,7 +38,7 @@ def command(
         float, Option(metavar="S", help="Seconds allowed for one run.")
     ] = DEFAULT_TIMEOUT,
     json: common.JsonFile = None,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write a page to browse.")] = None,
+    html: common.HtmlFile = None,
     reports: common.Reports = None,
     *,
     criteria: dict[str, Any],

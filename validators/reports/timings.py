@@ -1,18 +1,21 @@
-"""The report of `nnconv bench`: each case's time on each device, beside its literal model's."""
+"""The report of `nnconv bench`: each case's time on each device, beside another model's."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import geometric_mean
 
 from nnconv.converter.errors import printable
 from nnconv.converter.frontends.channel_shuffle import CASE_NAME
 from nnconv.validators.reports import summary
+from nnconv.validators.latency import mean_ratio
+from nnconv.validators.measurements import Ratio
+from nnconv.validators.reports.layers import aligned, slowest_layers, times_by_operator
 from nnconv.validators.results import Report, Result
 
 _FASTEST = "*"
+_SPEED_UP = "speed-up (95% interval)"
 
 
-def render(report: Report) -> str:
+def render(report: Report, *, verbose: bool = False) -> str:
     sections = []
     for device in report.devices:
         results = report.on(device.name)
@@ -24,10 +27,15 @@ def render(report: Report) -> str:
         lines = [f"{summary.heading(device)}: {printable(summary.description(device))}"]
         for (file, shape), cases in shuffles.items():
             lines += ["", f"{printable(file)}, {shape}: median ms, {_FASTEST} the fastest variant"]
-            lines += _aligned([*_grid(cases)])
-        if others:
-            header = ["case", "literal", "model", "p95", "speed-up"]
-            lines += ["", *_aligned([header, *map(_row, others)])]
+            lines += aligned([*_grid(cases)])
+        for rival in dict.fromkeys(x.against for x in others):
+            rows = [_row(x) for x in others if x.against == rival]
+            header = ["case", printable(rival or "literal"), "model", "p95", _SPEED_UP]
+            lines += ["", *aligned([header, *rows])]
+        for result in (x for x in results if x.layer_times):
+            lines += ["", printable(f"{result.file}: {result.case}")]
+            lines += times_by_operator(result.layer_times).lines()
+            lines += slowest_layers(result.layer_times, every=verbose).lines()
         sections.append("\n".join([*lines, "", *_remarks(results)]).rstrip())
     threads = report.threads or "chosen by the runtime"
     sections.append(f"{summary.conclusion(report)}; threads: {threads}")
@@ -44,23 +52,16 @@ def _literal_ms(result: Result) -> float | None:
     )
 
 
-def _speed_up(result: Result) -> float | None:
-    own, literal = _own_ms(result), _literal_ms(result)
-    return literal / own if own and literal else None
-
-
 def _row(result: Result) -> list[str]:
-    literal, ratio, own = _literal_ms(result), _speed_up(result), result.latency_ms
+    own, other = result.latency_ms, result.against_latency_ms
+    other = result.literal.latency_ms if result.literal else other
+    untimed = result.literal.status if result.literal else ""
     return [
         printable(f"{result.file}: {result.case}"),
-        summary.milliseconds(literal)
-        if literal
-        else result.literal.status
-        if result.literal
-        else "",
+        summary.milliseconds(other.median) if other else untimed,
         summary.milliseconds(own.median) if own else result.status,
         summary.milliseconds(own.p95) if own else "",
-        f"{ratio:.2f}x" if ratio else "",
+        summary.ratio(result.speed_up) if result.speed_up else "",
     ]
 
 
@@ -87,33 +88,25 @@ def _grid(cases: Sequence[Result]) -> Iterator[list[str]]:
             yield row
     if has_literal:
         gains = [_mean_speed_up([cells[p] for p in cells if p[1] == groups]) for groups in counts]
-        yield ["speed-up, geometric mean", *(f"{gain:.2f}x " if gain else "- " for gain in gains)]
+        yield ["speed-up, geometric mean", *(f"{x.value:.2f}x " if x else "- " for x in gains)]
+        yield ["  95% interval", *(f"{x.low:.2f}-{x.high:.2f} " if x else "- " for x in gains)]
 
 
-def _mean_speed_up(results: Sequence[Result]) -> float | None:
-    ratios = [*filter(None, map(_speed_up, results))]
-    return geometric_mean(ratios) if ratios else None
+def _mean_speed_up(results: Sequence[Result]) -> Ratio | None:
+    ratios = [x.speed_up for x in results if x.speed_up and x.literal]
+    return mean_ratio(ratios) if ratios else None
 
 
 def _remarks(results: Sequence[Result]) -> Iterator[str]:
     for result in results:
         place = printable(f"{result.file}: {result.case}")
-        if result.fails or summary.is_partly_checked(result):
+        if result.fails or (result.message and result.latency_ms):
             yield f"{result.status.upper()} {place}"
             yield from (f"    {line}" for line in summary.details(result))
         elif result.literal and not result.literal.latency_ms:
             yield f"the literal model of {place} was not timed ({result.literal.status})"
             yield from (f"    {printable(x)}" for x in (result.literal.message or "").splitlines())
     gain = _mean_speed_up(results)
-    speed = f"; {gain:.2f}x the speed of the literal translation (geometric mean)" if gain else ""
+    speed = f"; {summary.ratio(gain)} the literal translation's speed, as a geometric mean" if gain else ""
     yield f"{summary.tally(results) or 'no results'}{speed}"
     yield from summary.notes(results)
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Names to the left, figures to the right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return [
-        "  ".join([name.ljust(first), *map(str.rjust, figures, widths, strict=False)]).rstrip()
-        for name, *figures in rows
-    ]
