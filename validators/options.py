@@ -135,6 +135,9 @@ class RunOptions:
     runs: int | None = None
     bench_seconds: float | None = None
     """If set, a case that passes is timed for this long, in turn with its literal model."""
+    bench_layers: bool = False
+    bench_failures: bool = False
+    """Whether a case whose outputs are wrong is timed too, and does not fail the run."""
     threads: int | None = None
     timeout: float = DEFAULT_TIMEOUT
     compile_only: bool = False
@@ -155,6 +158,8 @@ class RunOptions:
         """Whether a result of this status fails the run."""
         if status == "pass-fp16":
             return self.strict
+        if status == "fail":
+            return not self.bench_failures
         if status == "unsupported":
             return not self.allow_unsupported
         return status not in ("pass", "pass-fallback", "compiled", "skipped")

@@ -6,6 +6,8 @@ from typing import Literal, get_args
 
 import msgspec
 
+from nnconv.validators.measurements import LayerError, LayerTime, Ratio
+
 type Status = Literal[
     "pass", "pass-fp16", "pass-fallback", "compiled", "skipped", "unsupported", "fail", "error",
     "crash", "timeout",
@@ -111,6 +113,14 @@ class Result(msgspec.Struct, kw_only=True):
     latency_ms: Latency | None = None
     literal: LiteralModel | None = None
     """Null, except from `nnconv bench`."""
+    against_latency_ms: Latency | None = None
+    """Of what `nnconv bench --against` names."""
+    speed_up: Ratio | None = None
+    """Over that, or else over the literal model."""
+    layer_times: list[LayerTime] = []
+    """From `nnconv bench --layers`, in the source's order."""
+    layer_errors: list[LayerError] = []
+    """From `nnconv explain --layers`, in the source's order."""
     compile_ms: float | None = None
     """The time that the runtime took to load the converted model."""
     first_run_ms: float | None = None

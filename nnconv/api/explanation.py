@@ -29,9 +29,10 @@ from nnconv.validators.cases.sampling import Samples
 from nnconv.validators.cases.search import find_fixtures
 from nnconv.validators.explain.experiment_runner import ExperimentRunner
 from nnconv.validators.explain.explainer import Explainer, Reproducer
-from nnconv.validators.explain.findings import Explanation, as_result
+from nnconv.validators.explain.findings import Explanation
 from nnconv.validators.options import DEFAULT_TIMEOUT, Criteria, CriteriaKeywords, RunOptions
 from nnconv.validators.results import PASSING, Report, Result
+from nnconv.validators.runner.messages import Batch, blank_result
 
 
 def explain(
@@ -72,7 +73,7 @@ def explain(
     files = report_files(asked, settings.plugins)
     plugins = load_plugins(settings.plugins)
     reading = Reading(plugins.extensions, settings)
-    names = {fixture.path: fixture.name for fixture in find_fixtures([Path(path)])}
+    fixtures = {fixture.path: fixture for fixture in find_fixtures([Path(path)])}
 
     @cache
     def validated() -> list[Result]:
@@ -96,14 +97,16 @@ def explain(
         if output is not None:
             _check_output(Path(output), [*reading.files])
         for index, (file, case) in enumerate(cases):
-            whole, reproducer = None, None
+            key, whole, reproducer = (fixtures[file].name, case.name), None, None
             if case.criteria.data and not compile_only:
-                whole = next(x for x in validated() if (x.file, x.case) == (names[file], case.name))
+                whole = next(x for x in validated() if (x.file, x.case) == key)
             other = None if compile_only else case.criteria.against
             against = runner_for(other) if isinstance(other, str) else None
             try:
                 with placed(file, case):
-                    samples = Samples(case, reading, runner.info.processor)
+                    samples = Samples(
+                        case, settings, runner.info.processor, reading=lambda: reading
+                    )
                     position = (whole and whole.worst_sample_index) or 0
                     explainer = Explainer(case.name, samples, position, runner, against)
                     reproducer = explainer.run(layers=layers, needs_reproducer=output is not None)
@@ -113,7 +116,8 @@ def explain(
                     raise
                 found = _invalid(runner.blank_explanation(case.name), error)
             explanations.append(found)
-            results.append(as_result(found, names[file], index, runner.used, whole))
+            batch = Batch(fixtures[file], runner.used)
+            results.append(_result(found, whole or blank_result(batch, index, case.name)))
             if reproducer is not None and output is not None:
                 reproducers.append((found, reproducer))
             if progress is not None:
@@ -139,6 +143,15 @@ def _of_all_samples(found: Explanation, whole: Result | None) -> Explanation:
     elif not found.failed:
         found.evidence.append("this sample passes by itself")
     return replace(found, status=whole.status, message=whole.message)
+
+
+def _result(found: Explanation, result: Result) -> Result:
+    """For the reports."""
+    rows = found.rows()
+    lines = [rows.pop("result", ""), *(f"{label}: {text}" for label, text in rows.items())]
+    result.status, result.message = found.status, "\n".join(filter(None, lines)) or None
+    result.fails, result.options, result.layer_errors = found.failed, found.options, found.layers
+    return result
 
 
 def _invalid(blank: Explanation, error: InputError) -> Explanation:

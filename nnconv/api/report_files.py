@@ -1,15 +1,22 @@
 """The files that a run's reports go to."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nnconv.api.overwriting import refuse_replacing_with_text
 from nnconv.converter.errors import InputError, PluginError, quoted
-from nnconv.converter.files import Staging, check_writable
+from nnconv.converter.files import AnyPath, Staging, check_writable
 from nnconv.plugins.discovery import load_plugins
 from nnconv.plugins.report import ReportFormat
 from nnconv.validators.results import Report
+
+
+def asked_reports(
+    built_in: Mapping[str, AnyPath | None], others: Mapping[str, AnyPath] | None
+) -> list[tuple[str, Path]]:
+    given = [*built_in.items(), *(others or {}).items()]
+    return [(name, Path(path)) for name, path in given if path is not None]
 
 
 def report_files(

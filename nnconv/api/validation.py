@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Unpack
 
-from nnconv.api.report_files import report_files, write_reports
+from nnconv.api.report_files import asked_reports, report_files, write_reports
 from nnconv.converter import __version__
 from nnconv.converter.errors import require
 from nnconv.converter.files import (
@@ -51,6 +51,8 @@ def validate(
     threads: int | None = None,
     runs: int | None = None,
     bench_seconds: float | None = None,
+    bench_layers: bool = False,
+    bench_failures: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
     strict: bool = False,
     allow_unsupported: bool = False,
@@ -77,7 +79,7 @@ def validate(
     and `exit_status` sum it up; only what stops the whole run is raised.
 
     Most arguments are the options of the same names. `threads` is for each job's runtime, and
-    is by default its share of the cores. `bench_seconds` times each case as `bench` does.
+    is by default its share of the cores. Those that start with `bench_` serve `bench`.
     `options` are for the runtime. `reports` gives a file for each report's name. `progress` is
     given the fraction that is done and the newest result; `sample_progress` that fraction and a
     line of text, while a case's samples run. `verbose` lets workers write to stderr.
@@ -100,6 +102,8 @@ def validate(
         select=select,
         runs=runs,
         bench_seconds=bench_seconds,
+        bench_layers=bench_layers,
+        bench_failures=bench_failures,
         threads=threads or (None if jobs == 1 else max(_CORES // jobs, 1)),
         timeout=timeout,
         compile_only=compile_only,
@@ -111,8 +115,7 @@ def validate(
     )
     gate = _gate(baseline, update_baseline, max_slowdown)
     wanted = {"json": json, "junit": junit, "markdown": markdown, "html": html}
-    given = [*wanted.items(), *(reports or {}).items()]
-    asked = [(name, Path(path)) for name, path in given if path is not None]
+    asked = asked_reports(wanted, reports)
     files = [path for _, path in asked]
     refuse_repeats([*([gate.baseline.path] if gate else []), *files])
     refuse_overwriting(

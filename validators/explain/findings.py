@@ -75,20 +75,3 @@ class Explanation:
             "evidence": "\n".join(self.evidence),
         }
         return {label: text for label, text in rows.items() if text}
-
-
-def as_result(
-    found: Explanation, file: str, index: int, device: DeviceUsed, whole: Result | None
-) -> Result:
-    """For the reports. `whole` is what `validate` gave all the samples of --data."""
-    result = whole or blank_result(file, found.case, index, device)
-    rows = found.rows()
-    lines = [rows.pop("result", ""), *(f"{label}: {text}" for label, text in rows.items())]
-    return replace(
-        result,
-        status=found.status,
-        message="\n".join(filter(None, lines)) or None,
-        fails=found.failed,
-        options=found.options,
-        layer_errors=found.layers,
-    )

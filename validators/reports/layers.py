@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nnconv.converter.errors import printable
-from nnconv.validators.measurements import Deviation, Layer, LayerError, LayerTime, by_own_error
+from nnconv.validators.measurements import (
+    Deviation,
+    Layer,
+    LayerError,
+    LayerTime,
+    Ratio,
+    by_own_error,
+)
 from nnconv.validators.reports.summary import milliseconds
-from nnconv.validators.results import EXACT_SNR
+from nnconv.validators.results import EXACT_SNR, Result
 
 _MOST_ROWS = 10
 _MOST_INCLUDED = 4
@@ -41,6 +48,15 @@ def title(layer: Layer | None, includes: Sequence[Layer] = ()) -> str:
     listed = ", ".join(others) if len(others) <= _MOST_INCLUDED else f"{len(others)} operators"
     name = f"{layer.index} {layer.operator} {layer.name}".rstrip()
     return printable(f"{name}, with {listed}" if others else name)
+
+
+def ratio(x: Ratio) -> str:
+    return f"{x.value:.2f}x ({x.low:.2f}-{x.high:.2f})"
+
+
+def speed_up(result: Result) -> str:
+    other = printable(result.against or "the literal translation")
+    return f"{ratio(result.speed_up)} the speed of {other}" if result.speed_up else ""
 
 
 def decibels(error: Deviation) -> str:

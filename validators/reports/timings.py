@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from nnconv.converter.errors import printable
 from nnconv.converter.frontends.channel_shuffle import CASE_NAME
-from nnconv.validators.reports import summary
 from nnconv.validators.latency import mean_ratio
 from nnconv.validators.measurements import Ratio
-from nnconv.validators.reports.layers import aligned, slowest_layers, times_by_operator
+from nnconv.validators.reports import summary
+from nnconv.validators.reports.layers import aligned, ratio, slowest_layers, times_by_operator
 from nnconv.validators.results import Report, Result
 
 _FASTEST = "*"
@@ -61,7 +61,7 @@ def _row(result: Result) -> list[str]:
         summary.milliseconds(other.median) if other else untimed,
         summary.milliseconds(own.median) if own else result.status,
         summary.milliseconds(own.p95) if own else "",
-        summary.ratio(result.speed_up) if result.speed_up else "",
+        ratio(result.speed_up) if result.speed_up else "",
     ]
 
 
@@ -107,6 +107,6 @@ def _remarks(results: Sequence[Result]) -> Iterator[str]:
             yield f"the literal model of {place} was not timed ({result.literal.status})"
             yield from (f"    {printable(x)}" for x in (result.literal.message or "").splitlines())
     gain = _mean_speed_up(results)
-    speed = f"; {summary.ratio(gain)} the literal translation's speed, as a geometric mean" if gain else ""
+    speed = f"; {ratio(gain)} the literal translation's speed, as a geometric mean" if gain else ""
     yield f"{summary.tally(results) or 'no results'}{speed}"
     yield from summary.notes(results)

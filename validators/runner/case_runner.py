@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
-from copy import copy
 from functools import partial
 
 from nnconv.converter.errors import InputError, NnconvError, UnsupportedError
@@ -27,9 +26,9 @@ from nnconv.validators.cases.sampling import Samples
 from nnconv.validators.cases.saved_outputs import save_sample
 from nnconv.validators.models.kinds import source_model
 from nnconv.validators.models.oracle import Run
-from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
-from nnconv.validators.results import UNTIMED_KINDS, LiteralModel, Result
+from nnconv.validators.results import UNTIMED_KINDS, Result
+from nnconv.validators.runner.benchmark import Benchmark
 from nnconv.validators.runner.case_context import CaseContext
 from nnconv.validators.runner.device_under_test import DeviceUnderTest, Loaded
 from nnconv.validators.runner.messages import Progress
@@ -94,6 +93,7 @@ def _run_data(
     result.gated, result.requirements = criteria.gates, (*map(str, criteria.require),)
     result.against = None if criteria.against is None else str(criteria.against)
     with ExitStack() as stack:
+        other = None
         if isinstance(criteria.against, str):
             other = stack.enter_context(context.other_device(criteria.against))
             samples.expected_from = stack.enter_context(Running(model, other)).run
@@ -107,8 +107,10 @@ def _run_data(
             result.first_run_ms = None
         elif options.bench_seconds is None:
             _time_warm_runs(running.session(last.inputs), last.inputs, options, result)
-        elif result.status != "fail":
-            _time_beside_literal(model, running.session(last.inputs), last, device, options, result)
+        elif result.status != "fail" or options.bench_failures:
+            stack.enter_context(Benchmark(samples, last, device, options)).run(
+                running, other, result
+            )
 
 
 def _run_samples(
@@ -152,14 +154,6 @@ def _naming(sample: str) -> Iterator[None]:
         raise NnconvError(error_text(error)).at(sample) from None
 
 
-def _judge(
-    sample: Sample, got: Mapping[str, Array], device: DeviceUnderTest, result: Result
-) -> None:
-    tally = Tally(sample.model, sample.criteria, device.info.precision == "float16")
-    tally.add(sample, got)
-    tally.fill(result)
-
-
 def _name_float16_trouble(
     loaded: Loaded, inputs: Mapping[str, Array], device: DeviceUnderTest, result: Result
 ) -> None:
@@ -179,29 +173,6 @@ def _time_warm_runs(
         result.latency_ms = latency.measure(timer, latency.DEFAULT_RUNS, latency.DEFAULT_SECONDS)
     elif options.runs:
         result.latency_ms = latency.measure(session.timer(inputs), options.runs)
-
-
-def _time_beside_literal(
-    model: SourceModel,
-    session: Session,
-    sample: Sample,
-    device: DeviceUnderTest,
-    options: RunOptions,
-    result: Result,
-) -> None:
-    assert options.bench_seconds
-    timers, literal = [session.timer(sample.inputs)], copy(result)
-    with ExitStack() as stack:
-        if options.settings.optimize:
-            with _recording_errors(literal):
-                other = stack.enter_context(device.load(model, sample.inputs, literal=True))
-                assert other.session is not None
-                _judge(sample, other.session.run(sample.inputs), device, literal)
-                if literal.status != "fail":
-                    timers.append(other.session.timer(sample.inputs))
-        result.latency_ms, *others = latency.measure_in_turn(timers, options.bench_seconds)
-    if options.settings.optimize:
-        result.literal = LiteralModel(literal.status, literal.message, next(iter(others), None))
 
 
 class _OnlyCompiled(NnconvError):
