@@ -49,6 +49,7 @@ Timeout = Annotated[
 JsonFile = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write every result as JSON.")
 ]
+HtmlFile = Annotated[Path | None, Option("--html", metavar="FILE", help="Write a page to browse.")]
 Force = Annotated[bool, Option("--force", help="Let -o replace files that have other content.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Shapes = Annotated[
@@ -201,17 +202,20 @@ def end_run(report: Report, select: str | None) -> NoReturn:
 
 
 def run_cases(run: Callable[..., Report], given: Mapping[str, Any]) -> tuple[Report, TextIO]:
-    """The report, even after Ctrl-C, and where to print it: stdout, unless a file goes there."""
+    """The report, even after Ctrl-C, and where to print it."""
     from nnconv.api.validation import Interrupted
     from nnconv.cli.progress import ProgressDisplay
 
     try:
         with closing(ProgressDisplay()) as display:
-            shown = {"progress": display.result, "sample_progress": display.sample}
-            taken = inspect.signature(run).parameters
-            report = run(**given, **{name: x for name, x in shown.items() if name in taken})
+            report = run(**given, progress=display.result, sample_progress=display.sample)
     except Interrupted as interruption:
         report = interruption.report
+    return report, text_stream(given)
+
+
+def text_stream(given: Mapping[str, Any]) -> TextIO:
+    """Where a command prints: stdout, unless a report goes there."""
     files = [given.get(name) for name in ("json", "junit", "markdown", "html")]
     files += given.get("reports", {}).values()
-    return report, sys.stderr if any(is_stdout(Path(x)) for x in files if x) else sys.stdout
+    return sys.stderr if any(is_stdout(Path(x)) for x in files if x) else sys.stdout

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import nnconv
+from nnconv.validators.measurements import Ratio
 from nnconv.validators.reports import timings
 from nnconv.validators.results import DeviceUsed, Latency, LiteralModel, Report, Result
 from scripts.make_shuffle_fixtures import FOLDER, write_all
@@ -53,6 +54,7 @@ def timed(case, own, literal):
         device="ort:cpu",
         status="pass",
         latency_ms=Latency(own, own, 9),
+        speed_up=literal and Ratio(literal / own, literal / own / 2, literal / own * 2),
         literal=other or LiteralModel("unsupported", "no kernel\x1b", None),
     )
 
@@ -68,7 +70,7 @@ def test_the_table_marks_the_fastest_variant_of_each_group_count():
     device = DeviceUsed(name="ort:cpu", kind="hardware")
     text = timings.render(Report(nnconv="1", devices=[device], results=results))
     rows = [line.split() for line in text.splitlines()]
-    assert rows[3:10] == [
+    assert rows[3:11] == [
         ["literal", "G=2", "G=4"],
         ["Aa", "8.000", "3.000*"],
         ["Bb", "4.000*", "9.000"],
@@ -76,5 +78,6 @@ def test_the_table_marks_the_fastest_variant_of_each_group_count():
         ["Aa", "1.000*", "3.000"],
         ["Bb", "2.000", "1.000*"],
         ["speed-up,", "geometric", "mean", "4.00x", "3.00x"],
+        ["95%", "interval", "2.45-6.53", "1.84-4.90"],
     ]
     assert "was not timed (unsupported)" in text and "\x1b" not in text

@@ -26,7 +26,7 @@ from nnconv.validators.explain.layer_views import Watcher
 from nnconv.validators.measurements import LayerError, by_own_error
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.models.tracing import Trace, Values
-from nnconv.validators.results import EXACT_SNR, LABELS
+from nnconv.validators.results import EXACT_SNR, LABELS, Status
 
 _SAME_WORDS = 0.8
 
@@ -98,7 +98,7 @@ class Explainer:
         elif not whole.compile_only:
             verdict = whole.sample.judge(outcome, whole.in_float16)
             found.message = verdict.comparison.problem
-            passing = "pass-fp16" if verdict.in_float16 else "pass"
+            passing: Status = "pass-fp16" if verdict.in_float16 else "pass"
             found.status = "fail" if found.message else passing
         return Failure(found.status, found.message or "") if found.failed else None
 
@@ -224,7 +224,7 @@ def _first_overflow(trace: Trace) -> int | None:
 
 def _worst_layer(layers: Sequence[LayerError]) -> str | None:
     worst = next((x.layer for x in by_own_error(layers) if x.own.snr < EXACT_SNR), None)
-    return worst and operator_place(worst.index, worst.operator, worst.name)
+    return operator_place(worst.index, worst.operator, worst.name) if worst else None
 
 
 def _is_same(failure: Failure, symptom: Failure, from_compiler: bool) -> bool:

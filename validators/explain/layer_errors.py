@@ -15,7 +15,7 @@ from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.dims import shape_text
 from nnconv.converter.source import Model
 from nnconv.validators.accuracy.comparison import is_inexact
-from nnconv.validators.accuracy.metrics import OutputMetrics
+from nnconv.validators.accuracy.metrics import OutputMetrics, SampleName
 from nnconv.validators.measurements import Deviation, Layer, LayerError
 from nnconv.validators.models.tracing import Trace, Values, forced
 from nnconv.validators.results import EXACT_SNR
@@ -110,7 +110,7 @@ def deviation(got: Array, expected: Array, mask: Array | None) -> Deviation:
     if mask is not None:
         got, expected = got[mask], expected[mask]
     metrics = OutputMetrics()
-    metrics.add("", got.reshape(-1), expected.reshape(-1), None, None)
+    metrics.add(SampleName(0, ""), got.reshape(-1), expected.reshape(-1), None, None)
     values = metrics.values()
     if (snr := values.get("snr", EXACT_SNR)) is None:
         return Deviation(-EXACT_SNR, problem=_not_finite(got, expected))

@@ -5,7 +5,7 @@ source, and faults of the conversion. The second leaves passes, such as the repa
 do what they did. A view counts only if the outputs come out as wrong as they did unwatched.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -58,7 +58,8 @@ class Watcher:
 
     def watch(self, together: Collection[int] = ()) -> Watched:
         """Nothing is exposed between the steps that are `together`, so they can be fused."""
-        views = [partial(self._before_conversion, together), self._after_conversion]
+        before = partial(self._before_conversion, together)
+        views: list[Callable[[], View]] = [before, self._after_conversion]
         if together or isinstance(self._against, ExperimentRunner):
             del views[1]
         elif self._whole.in_float16:

@@ -9,7 +9,7 @@ from nnconv.validators.latency import mean_ratio
 from nnconv.validators.measurements import Ratio
 from nnconv.validators.reports import summary
 from nnconv.validators.reports.layers import aligned, ratio, slowest_layers, times_by_operator
-from nnconv.validators.results import Report, Result
+from nnconv.validators.results import JUDGED, Report, Result
 
 _FASTEST = "*"
 _SPEED_UP = "speed-up (95% interval)"
@@ -100,7 +100,7 @@ def _mean_speed_up(results: Sequence[Result]) -> Ratio | None:
 def _remarks(results: Sequence[Result]) -> Iterator[str]:
     for result in results:
         place = printable(f"{result.file}: {result.case}")
-        if result.fails or (result.message and result.latency_ms):
+        if result.fails or (result.message and result.status in JUDGED):
             yield f"{result.status.upper()} {place}"
             yield from (f"    {line}" for line in summary.details(result))
         elif result.literal and not result.literal.latency_ms:

@@ -9,7 +9,7 @@ from typing import Self
 import onnx_ir as ir
 
 from nnconv.converter.emit.saving import loadable
-from nnconv.converter.errors import InputError
+from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
@@ -23,6 +23,10 @@ from nnconv.validators.accuracy.simulation import (
     target_of,
 )
 from nnconv.validators.latency import timed
+from nnconv.validators.layer_times import layer_times
+from nnconv.validators.measurements import LayerTime
+from nnconv.validators.models.onnx_reference import evaluate_onnx
+from nnconv.validators.models.origins import convert_with_origins
 from nnconv.validators.models.precision import has_float16_steps
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
@@ -60,6 +64,11 @@ class DeviceUnderTest(ABC):
         self, model: SourceModel, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> AbstractContextManager[Loaded]:
         """`inputs` give the sizes, where shapes must be static. `literal` skips optimisation."""
+
+    def profile(
+        self, model: SourceModel, inputs: Mapping[str, Array], seconds: float
+    ) -> list[LayerTime]:
+        raise UnsupportedError(f"{self.info.name} has no profiler")
 
     def with_fallback(self) -> Self:
         """The same device, but the CPU may run the nodes that it lacks."""
@@ -132,6 +141,19 @@ class _BackendDevice(DeviceUnderTest):
                 labels += ("widened",)
             with closing(session) if session else nullcontext():
                 yield Loaded(session, elapsed, labels, conversion.model)
+
+    def profile(
+        self, model: SourceModel, inputs: Mapping[str, Array], seconds: float
+    ) -> list[LayerTime]:
+        model = model.pinned(inputs) if self.static_shapes else model
+        trace = model.trace(inputs, evaluate_onnx)
+        converted, origins = convert_with_origins(
+            model.for_lowering(),
+            trace.steps,
+            lambda x: self._tuner.convert(x, lambda: inputs).model,
+        )
+        with loadable(converted) as stored:
+            return layer_times(self._device.profile(stored, inputs, seconds), trace, origins)
 
     def _may_hide_overflows(self, source: SourceModel, converted: ir.Model) -> bool:
         is_cpu = (self.info.kind, self.info.processor) == ("hardware", "cpu")
