@@ -1,7 +1,8 @@
-"""Opens the NPU of a Snapdragon or, on any other machine, Qualcomm's emulator of it."""
+"""Opens the NPU of a Snapdragon or, on x86-64, Qualcomm's emulator of it."""
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -38,9 +39,7 @@ class Qnn(OrtProvider):
         "use_native_matmul",
         "vtcm_mb",
     )
-    way_out = (
-        'pip install "nnconv[qnn]". It runs on a Snapdragon, and on an emulator on Linux x86-64'
-    )
+    way_out = 'pip install "nnconv[qnn]". It runs on a Snapdragon, or emulated on x86-64'
     memory_limit = 1_200_000_000  # Every session leaks.
 
     def __init__(
@@ -48,29 +47,30 @@ class Qnn(OrtProvider):
     ) -> None:
         if "soc_model" in options:
             raise InputError("--option: nnconv sets soc_model itself", "use --platform")
-        self._compile_only = compile_only
-        self._is_emulated = not self._find_device()
-        # A real NPU knows its chip. With none, the emulator would compute in float32.
-        self._chip = chip or DEFAULT_CHIP if self._is_emulated else chip if compile_only else None
+        self._device, self._compile_only = self._find_device(), compile_only
+        is_emulated = self._device.device.type != ort.OrtHardwareDeviceType.NPU
+        if chip and not is_emulated:
+            cause = "--platform: a Snapdragon runs, and compiles for, only its own chip"
+            raise InputError(cause, "leave it out, or use the emulator on an x86-64 machine")
+        # With no chip, the emulator would compute in float32.
+        self._chip = (chip or DEFAULT_CHIP) if is_emulated else None
         super().__init__(threads, {**options, "soc_model": self._chip} if self._chip else options)
         # While one session lives, the others start four times as fast.
         self._probe = self.load(onnx.parser.parse_model(_PRODUCT).SerializeToString())
-        if not (compile_only or self._computes_in_float16()):
+        if not self._computes_in_float16():
             raise self._missing("it computes in float32, which the NPU does not")
 
-    def _find_device(self) -> bool:
-        """Returns whether it is a real NPU."""
+    def _find_device(self) -> Any:
+        """The provider lists the emulator as a CPU."""
         try:
             _register()
         except Exception as error:  # Not installed, or built for another runtime.
             raise self._missing(f"its provider cannot be loaded: {error}") from None
         kinds = {x.device.type: x for x in reversed(ep_devices(self.provider))}
-        npu = kinds.get(ort.OrtHardwareDeviceType.NPU)
         emulator = None if is_snapdragon() else kinds.get(ort.OrtHardwareDeviceType.CPU)
-        if not (device := npu or emulator):
+        if not (device := kinds.get(ort.OrtHardwareDeviceType.NPU, emulator)):
             raise self._missing("its provider found no NPU")
-        self._device = device
-        return npu is not None
+        return device
 
     def _find_provider(self) -> None:
         """Done already, since the options depend on it."""
@@ -81,16 +81,14 @@ class Qnn(OrtProvider):
 
     def _describe(self) -> DeviceInfo:
         runtime = f"{RUNTIME}, QNN provider {self._device.ep_metadata.get('version')}"
-        if self._chip is None:
-            chip = self._device.device.metadata.get("Description") or processor_name()
-        else:
+        if self._chip:
             chip = f"{CHIPS[self._chip]} ({self._chip})"
+        else:
+            chip = self._device.device.metadata.get("Description") or processor_name()
+        info = DeviceInfo(self.name, runtime, chip, "float16", processor="npu")
         if self._compile_only:
-            return DeviceInfo(
-                self.name, runtime, f"compiler for {chip}", "float16", "compiler", "npu"
-            )
-        kind: Any = "emulator" if self._is_emulated else "hardware"
-        return DeviceInfo(self.name, runtime, chip, "float16", kind, "npu")
+            return replace(info, hardware=f"compiler for {chip}", kind="compiler")
+        return replace(info, kind="emulator") if self._chip else info
 
     def _providers(self, options: Any, settings: dict[str, str]) -> None:
         options.add_provider_for_devices([self._device], settings)
