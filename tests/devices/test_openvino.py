@@ -183,6 +183,11 @@ CASES = {
     "coupled gates": (14, recurrent("LSTM", ", input_forget=1, clip=0.5")),
     "hard sigmoid": (11, recurrent("GRU", ', activations=["HardSigmoid", "Tanh"]')),
     "lengths": (14, recurrent("RNN", ', direction="reverse"', ", , lengths")),
+    "constant lengths": (
+        14,
+        """(float[T, 1, 2] x, float[1, 2, 2] w) => (float[?, ?, ?, ?] y) <int32[1] n = {3}> {
+        y = RNN<hidden_size=2, direction="reverse">(x, w, w, , n) }""",
+    ),
     "two directions": (
         14,
         recurrent("RNN", ', direction="bidirectional", activations=["Relu", "Tanh"]', directions=2),

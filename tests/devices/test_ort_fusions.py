@@ -135,6 +135,10 @@ MISFUSED = {
         (8, 4),
         "d = Cast<to=11>(x) a = Abs(d) r = Div(deep_double, a) y = Mul(r, d)",
     ),
+    "clipped relu of doubles": (
+        (8, 4),
+        "d = Cast<to=11>(x) r = Relu(d) low = Cast<to=11>(epsilon) y = Clip(r, low)",
+    ),
     "two roundings": ((8, 4), f"{ROUNDED} p = Identity(d) {ROUND_Y}"),
     "softmax": (
         (8, 1),

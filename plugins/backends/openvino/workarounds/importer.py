@@ -144,10 +144,6 @@ def _recur_as_given(context: Context, node: ir.Node) -> list[Value] | None:
         and {activation.name for activation in directions[0]} <= _PLAIN_ACTIVATIONS
         and api.optional_operand(node, 7) is None
         and not attribute(node, "input_forget")
-        and (
-            lengths is None
-            or api.static_shape(node.inputs[0]) is not None
-            or api.is_constant(lengths)
-        )
+        and (lengths is None or api.static_shape(node.inputs[0]) is not None)
     )
     return None if is_right else recurrent.write_out(context, node)

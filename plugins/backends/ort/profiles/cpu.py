@@ -3,6 +3,8 @@
 float16 is left as it is: the runtime computes in float32 wherever it has no float16 kernel.
 """
 
+from onnx_ir import DataType
+
 from nnconv.plugins import backend
 from nnconv.plugins.api import BOOL, FLOATS, INT8, INT32, INT64, INTEGERS, NUMBERS, UINT8
 from nnconv.plugins.backend import Profile, Workaround, by_operator, decompositions, integers
@@ -50,9 +52,9 @@ PROFILE = Profile(
         ),
         Workaround(
             "Relu",
-            INTEGERS,
+            (*INTEGERS, DataType.DOUBLE),
             decompositions.relu,
-            "the optimiser fails on an integer Relu that a Clip follows",
+            "the optimiser fails on a Relu of integers or doubles that a Clip follows",
         ),
         Workaround("Sign", FLOATS, decompositions.sign_of_nan, "the sign of NaN is NaN, not 0"),
     ],
