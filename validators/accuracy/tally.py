@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from nnconv.converter.graph.datatypes import Array
+from nnconv.plugins.backend import Fallback, place_of
 from nnconv.validators.accuracy.comparison import Comparison, severity
 from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.accuracy.metrics import SampleName
 from nnconv.validators.accuracy.sample import Sample, Verdict
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import Criteria
-from nnconv.validators.results import Difference, Result
+from nnconv.validators.results import Difference, Result, Status
 
 
 class Tally:
@@ -22,10 +23,17 @@ class Tally:
         self._wrong: dict[str, Difference | None] = {}
         self._magnified = False
         self._remarks: dict[str | None, None] = {}
-        self.in_float16 = False
-        """Whether a sample passed only at float16."""
+        self._in_float16 = self._took_nothing = False
+        self._on_cpu: dict[str, None] = {}
+        self._last_fallback: Fallback | None = None
 
-    def add(self, sample: Sample, got: Mapping[str, Array]) -> None:
+    def add(
+        self, sample: Sample, got: Mapping[str, Array], fallback: Fallback | None = None
+    ) -> None:
+        if fallback and fallback is not self._last_fallback:
+            self._last_fallback = fallback
+            self._on_cpu |= {f"{place_of(name)}: {kind}": None for name, kind in fallback.nodes}
+            self._took_nothing |= not fallback.taken
         self._remarks[sample.remark] = None
         comparison = None
         if not self._criteria.require:
@@ -39,7 +47,7 @@ class Tally:
     def _add_verdict(self, verdict: Verdict, name: str) -> Comparison:
         comparison = verdict.comparison
         self._failing += bool(comparison.problem)
-        self.in_float16 |= verdict.in_float16
+        self._in_float16 |= verdict.in_float16
         self._magnified |= verdict.magnified
         if self._worst is None or _badness(verdict) > _badness(self._worst[0]):
             # Its budgets may be as large as the outputs.
@@ -49,7 +57,7 @@ class Tally:
             self._wrong[output] = so_far and worst and max(so_far, worst, key=severity)
         return comparison
 
-    def fill(self, result: Result, order: Sequence[int] = (0,)) -> None:
+    def fill(self, result: Result, order: Sequence[int] = (0,), *, strict: bool = False) -> None:
         """`order` has the position in the data of each sample that was added."""
         meter, problems = self._meter, []
         if self._worst:
@@ -65,7 +73,10 @@ class Tally:
             assert meter
             problems, worst = meter.problems(), meter.worst_sample() or SampleName(0, "")
             result.wrong_outputs = {name: None for name, _ in meter.unmet()}
-        result.status = "fail" if problems else "pass-fp16" if self.in_float16 else "pass"
+        if self._took_nothing:
+            problems = [f"{result.device} took no part of the model", *problems]
+        result.status = "fail" if problems else self._passing_status(strict)
+        result.fallback = (*self._on_cpu,)
         result.message = "\n".join(filter(None, [*problems, *self._remarks])) or None
         result.add_labels(["magnified"] if self._magnified else [])
         if meter:
@@ -79,6 +90,12 @@ class Tally:
             result.worst_samples = {output: x.name for output, x in names.items() if x}
             by_position = sorted(zip(order, meter.snr_by_sample, strict=True))
             result.sample_snr = [round(snr, 2) for _, snr in by_position]
+
+    def _passing_status(self, strict: bool) -> Status:
+        """Fallback must not hide a pass at float16 from --strict."""
+        if self._in_float16 and (strict or not self._on_cpu):
+            return "pass-fp16"
+        return "pass-fallback" if self._on_cpu else "pass"
 
 
 def _badness(verdict: Verdict) -> tuple[bool, bool, tuple[bool, float]]:

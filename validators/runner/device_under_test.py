@@ -1,9 +1,11 @@
 """Takes a source model to something that runs: through ONNX to a device, or in a simulation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from copy import copy
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import onnx_ir as ir
@@ -11,6 +13,7 @@ import onnx_ir as ir
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.passes.framework import Context, Pass
 from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
 from nnconv.plugins.devices import open_device
@@ -112,7 +115,18 @@ class _BackendDevice(DeviceUnderTest):
         self._target = target_of(self.info.name, plugins, options.runtime_options)
         self.static_shapes = self._target.static_shapes
         settings = replace(options.settings, tune=options.settings.tune and name not in ROUNDING)
-        self._tuner = Tuner(self._target, settings, lambda: self._device)
+        self._new_tuner = lambda target: Tuner(target, settings, lambda: self._device)
+        self._tuner = self._new_tuner(self._target)
+        self._load: Callable[[bytes | Path], Session] = self._device.load
+
+    def with_fallback(self) -> Self:
+        if not self._device.can_fall_back:
+            return self
+        lenient = copy(self)
+        lenient._target = replace(self._target, fitting=[*map(_lenient, self._target.fitting)])
+        lenient._tuner = self._new_tuner(lenient._target)
+        lenient._load = self._device.load_with_fallback
+        return lenient
 
     def close(self) -> None:
         self._device.close()
@@ -135,7 +149,7 @@ class _BackendDevice(DeviceUnderTest):
             if self._options.compile_only:
                 session, (_, elapsed) = None, timed(lambda: self._device.compile(stored, None))
             else:
-                session, elapsed = timed(lambda: self._device.load(stored))
+                session, elapsed = timed(lambda: self._load(stored))
             labels = conversion_labels(conversion)
             if self._may_hide_overflows(model, conversion.model):
                 labels += ("widened",)
@@ -160,6 +174,20 @@ class _BackendDevice(DeviceUnderTest):
         is_one_operator = source.graph is not None and len(source.graph.nodes) == 1
         runs = not self._options.compile_only
         return is_cpu and runs and not is_one_operator and has_float16_steps(converted.graph)
+
+
+def _lenient(step: Pass) -> Pass:
+    """The pass fits all that it can. What it would refuse stays as it is, for the CPU."""
+
+    def run(context: Context) -> int:
+        try:
+            return step.run(context)
+        except UnsupportedError as error:
+            if not error.refusals:
+                raise
+            return 0
+
+    return replace(step, run=run)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""A provider other than the CPU's. A model runs wholly on it, or is refused."""
+"""A provider other than the CPU's. Unless fallback is asked for, it takes a whole model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -35,6 +35,9 @@ class _SizedSession(Session):
     ) -> None:
         self._named = named
         self._load = lru_cache(maxsize=1)(load)
+        self.load_otherwise: Callable[[], Session] | None = None
+        """If set, it takes over for all sizes once one is refused."""
+        self._other: Session | None = None
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         return self._session_for(inputs).run(inputs)
@@ -44,7 +47,13 @@ class _SizedSession(Session):
 
     def _session_for(self, inputs: Mapping[str, Array]) -> Session:
         sizes = tuple((dim, inputs[x].shape[axis]) for dim, (x, axis) in self._named.items())
-        self.options = (session := self._load(sizes)).options
+        try:
+            session = self._other or self._load(sizes)
+        except UnsupportedError:
+            if self.load_otherwise is None:
+                raise
+            session = self._other = self.load_otherwise()
+        self.options, self.fallback = session.options, session.fallback
         return session
 
 
@@ -64,6 +73,7 @@ class OrtProvider(OrtDevice):
     """The provider's options. Each set is tried in turn, until it takes the whole model."""
     way_out: ClassVar[str]
     """What to try if the device is missing."""
+    can_fall_back = True
 
     def __init__(self, threads: int | None, options: backend.RuntimeOptions) -> None:
         super().__init__(threads, options)
@@ -107,6 +117,25 @@ class OrtProvider(OrtDevice):
                 raise
         return _SizedSession(named, partial(self._load_sized, model, optimize))
 
+    def load_with_fallback(self, model: bytes | Path) -> Session:
+        try:
+            whole = self.load(model)
+        except UnsupportedError:
+            return self._load_partly(model)
+        if isinstance(whole, _SizedSession):
+            whole.load_otherwise = partial(self._load_partly, model)
+        return whole
+
+    def _load_partly(self, model: bytes | Path) -> Session:
+        session, on_cpu, on_device = self._partitioned(model, self._options())
+        if not (on_cpu or on_device):
+            cause = f"{self.name} leaves part of the model to the CPU, and {RUNTIME}"
+            raise UnsupportedError(f"{cause} does not say which")
+        partly = OrtSession(session, self.attempts[-1] | self._given)
+        nodes = [(node.name, node.op_type) for node in on_cpu]
+        partly.fallback = backend.Fallback(nodes, len(on_device)) if nodes else None
+        return partly
+
     def _load_sized(self, model: bytes | Path, optimize: bool, sizes: _Sizes) -> Session:
         def sized_options() -> Any:
             options = self._options(optimize)
@@ -132,18 +161,24 @@ class OrtProvider(OrtDevice):
 
     def _nodes_left_to_cpu(self, model: bytes | Path, options: Any) -> list[str]:
         """The refusal names no node. A session that may fall back, and is never run, does."""
+        lines = (
+            f"{backend.place_of(node.name)}: {self.name} leaves {node.op_type} to the CPU"
+            for node in self._partitioned(model, options)[1]
+        )
+        return [*dict.fromkeys(lines)] or [f"{self.name} leaves part of the model to the CPU"]
+
+    def _partitioned(self, model: bytes | Path, options: Any) -> tuple[Any, list[Any], list[Any]]:
+        """A session that may fall back, its nodes on the CPU, and those on the device."""
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         providers = self._providers(options, self.attempts[-1] | self._given)
         session = create_session(model, options, providers)
+        on_cpu: list[Any] = []
+        on_device: list[Any] = []
         # Older runtimes, such as the one that DirectML comes in, may not record the assignment.
         parts: list[Any] = getattr(session, "get_provider_graph_assignment_info", list)()
-        lines = (
-            f"{backend.place_of(node.name)}: {self.name} leaves {node.op_type} to the CPU"
-            for part in parts
-            if part.ep_name == CPU_PROVIDER
-            for node in part.get_nodes()
-        )
-        return [*dict.fromkeys(lines)] or [f"{self.name} leaves part of the model to the CPU"]
+        for part in parts:
+            (on_cpu if part.ep_name == CPU_PROVIDER else on_device).extend(part.get_nodes())
+        return session, on_cpu, on_device
 
 
 def ep_devices(provider: str) -> list[Any]:
