@@ -23,6 +23,9 @@ def command(
     jobs: Annotated[
         int | None, Option(metavar="N", help="Worker processes (default: one a core, up to 8).")
     ] = None,
+    threads: Annotated[
+        int | None, Option(metavar="N", min=1, help="Threads for each job (default: its share).")
+    ] = None,
     runs: Annotated[
         int | None, Option(metavar="N", help="Warm runs to time (default: up to 20, in 0.1 s).")
     ] = None,

@@ -5,12 +5,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError, UnsupportedError, located, quoted
+from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import open_source, read_sources
-from nnconv.converter.frontends.onnx_model import loading
+from nnconv.converter.frontends.onnx_model import checking, loading
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.source import Reading
 from nnconv.validators.accuracy.comparison import is_inexact
@@ -35,9 +37,7 @@ class OtherModel:
         is_onnx = self.path.suffix.lower() == ".onnx"
         self._runs_from_file = is_onnx and not (settings.inputs or settings.outputs)
         with located(self.path):
-            # Checking and typing an ONNX model is slow, and its own file needs neither.
-            own = source_model(loading.load(document, reading)) if self._runs_from_file else None
-            other = own or self.model
+            other = _interface(document) if self._runs_from_file else self.model
             self._signature, self._defaults = other.signature(()), other.defaults
             self._optional = other.signature().keys() - self._signature.keys()
             self._renamed = _only_pair(self._signature, tested.signature(()))
@@ -94,6 +94,20 @@ class OtherModel:
             with loadable(source) as stored:
                 return load_on_cpu(stored, threads)
         return fastest_oracles(self.model, inputs, samples)[0].run
+
+
+def _interface(document: Document) -> SourceModel:
+    """An ONNX model's inputs and outputs alone. Reading its nodes and weights would be slow."""
+    proto = loading.parse_model(document.data)
+    inputs = {x.name for x in proto.graph.input}
+    defaults = [x for x in proto.graph.initializer if x.name in inputs]
+    graph = onnx.GraphProto(
+        input=proto.graph.input, output=proto.graph.output, initializer=defaults
+    )
+    with checking.quietly():
+        return source_model(
+            ir.Model(ir.serde.deserialize_graph(graph), ir_version=proto.ir_version)
+        )
 
 
 def _only_pair(first: Collection[str], second: Collection[str]) -> dict[str, str]:
