@@ -55,6 +55,7 @@ __all__ = [  # noqa: RUF022
     "Backend", "FolderBackend", "Device", "DeviceInfo", "Session", "RuntimeOptions", "Timer",
     "MissingDeviceError", "OutputError", "UnsupportedError", "Array", "check_options", "interface",
     "packed", "processor_name", "unpacked", "without_weights", "probe", "place_of", "KernelTime",
+    "Fallback",
     # Profiles
     "Target", "PROFILED", "Faults", "Profile", "Workaround", "by_operator", "workarounds_in",
     "PermutationSite", "exact_tails", "fit",
@@ -100,11 +101,22 @@ class KernelTime(NamedTuple):
     """In one warm run."""
 
 
+class Fallback(NamedTuple):
+    """How a runtime has shared a model between a device and the CPU."""
+
+    nodes: Sequence[tuple[str, str]]
+    """The name and the operator of each node on the CPU."""
+    taken: int
+    """How many nodes are on the device."""
+
+
 class Session(ABC):
-    """A model that is loaded, wholly, on one device."""
+    """A model that is loaded on one device: wholly, unless it has a `fallback`."""
 
     options: RuntimeOptions = MappingProxyType({})
     """Options that this model needed on top of the device's."""
+    fallback: Fallback | None = None
+    """Set by `Device.load_with_fallback`, if any node is left to the CPU."""
 
     @abstractmethod
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -130,10 +142,16 @@ class Device(ABC):
     """Whether its driver has already run the probe that every device gets when it is opened."""
     memory_limit: int | None = None
     """For a runtime that leaks: a worker that has used more bytes is replaced after its case."""
+    can_fall_back: bool = False
+    """Whether it has its own `load_with_fallback`."""
 
     @abstractmethod
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
         """Load an ONNX model. `optimize` is the runtime's own graph optimisation."""
+
+    def load_with_fallback(self, model: bytes | Path) -> Session:
+        """For --allow-fallback: `load`, but the CPU may run the nodes that the device lacks."""
+        return self.load(model)
 
     def compile(self, model: bytes | Path, output: Path | None) -> list[Path]:
         """Compile a model, and write what is deployed to `output`. Returns the files written."""

@@ -133,14 +133,14 @@ def _run_samples(
             got, elapsed = latency.timed(partial(session.run, sample.inputs))
         result.first_run_ms = result.first_run_ms or elapsed
         result.options |= session.options
-        tally.add(sample, got)
+        tally.add(sample, got, session.fallback)
         if criteria.save_outputs:
             with stopping_the_run():
                 save_sample(criteria.save_outputs, result, sample.name, {**got, **sample.inputs})
         del got  # a large output should not stay beside the next
         if criteria.gates:
             context.report(Progress(result.case, done, len(samples)))
-    tally.fill(result, samples.order)
+    tally.fill(result, samples.order, strict=context.options.strict)
     return sample
 
 

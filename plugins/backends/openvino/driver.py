@@ -105,16 +105,48 @@ def _to_array(tensor: Any) -> Array:
 
 
 class OpenVinoDevice(Device):
-    """One of the runtime's plugins. AUTO and HETERO, which use the CPU, are never asked."""
+    """One of the runtime's plugins. HETERO, which adds the CPU, is asked only for fallback."""
 
     def __init__(self, info: DeviceInfo, config: Mapping[str, object]) -> None:
         self.info = info
         self._plugin = info.processor.upper()
         self._config = {**config, **info.options}
+        self.can_fall_back = info.processor != "cpu" and info.kind != "compiler"
 
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
         """OpenVINO has no switch for its graph optimisation."""
         return self._session(self._compile(self._read(model)), model)
+
+    def load_with_fallback(self, model: bytes | Path) -> Session:
+        try:
+            return self.load(model)
+        except UnsupportedError as refusal:
+            network = self._read(model)
+            on_cpu, taken = self._assign(network)
+            if not on_cpu:  # the compiler refuses what its plugin says that it supports
+                raise refusal from None
+        configs = {self._plugin: self._config, "CPU": _DEFAULT_OPTIONS["cpu"]}
+        with _refusals("OpenVINO's HETERO plugin"):
+            both = f"HETERO:{self._plugin},CPU"
+            compiled = _core().compile_model(network, both, {"DEVICE_PROPERTIES": configs})
+        session = OpenVinoSession(compiled, model)
+        session.fallback = backend.Fallback(on_cpu, taken)
+        return session
+
+    def _assign(self, network: Any) -> tuple[list[tuple[str, str]], int]:
+        """Tie each node to its plugin, so that what is reported is what runs."""
+        with _refusals(f"OpenVINO's {self._plugin} plugin"):
+            supported = _core().query_model(network, self._plugin, self._config)
+        nodes = network.get_ordered_ops()
+        computing = [x for x in nodes if x.get_type_name() not in _NO_KERNELS]
+        places = {x: self._plugin if x.friendly_name in supported else "CPU" for x in computing}
+        for node in nodes:
+            # An input or a constant goes with its reader, and an output with its maker.
+            readers = (x.get_node() for y in node.outputs() for x in y.get_target_inputs())
+            near = (node, *readers, *(x.get_node() for x in node.input_values()))
+            node.rt_info["affinity"] = next((places[x] for x in near if x in places), "CPU")
+        on_cpu = [(x.friendly_name, x.get_type_name()) for x in computing if places[x] == "CPU"]
+        return on_cpu, len(computing) - len(on_cpu)
 
     def compile(self, model: bytes | Path, output: Path | None) -> list[Path]:
         """Writes OpenVINO IR if the name ends in .xml, and otherwise the device's own blob."""
