@@ -49,7 +49,7 @@ def test_how_much_the_device_took(tmp_path, output, body, status):
 
 
 def test_hetero_runs_the_split_that_is_reported(plugins, monkeypatch):
-    """The CPU, under its name CPU.0, stands in for a GPU that lacks Sin."""
+    """The CPU, behind the AUTO plugin, stands in for a GPU that lacks Sin."""
     cpu = opened("openvino:cpu", plugins)
     from nnconv.plugins.backends.openvino import driver
 
@@ -62,7 +62,9 @@ def test_hetero_runs_the_split_that_is_reported(plugins, monkeypatch):
     core = Core()
     monkeypatch.setattr(driver, "_core", lambda: core)
     # Its whole model is refused, as it says that it runs on the CPU.
-    device = driver.OpenVinoDevice(replace(cpu.info, processor="cpu.0"), {})
+    device = driver.OpenVinoDevice(
+        replace(cpu.info, processor="auto", options={}), {"MULTI_DEVICE_PRIORITIES": "CPU"}
+    )
     body = 'a = Relu(x) ["wave"] s = Sin(a) c = Constant<value_float=2.0>() y = Mul(s, c)'
     model = parse(f"(float[4] x) => (float[4] y) {{ {body} }}").SerializeToString()
     session = device.load_with_fallback(model)

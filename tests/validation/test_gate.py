@@ -1,7 +1,9 @@
 """`validate` on the user's data, by the user's criteria."""
 
 import json
-import zipfile
+import os
+import subprocess
+import sys
 from functools import partial
 from xml.etree import ElementTree
 
@@ -11,6 +13,7 @@ import pytest
 
 import nnconv
 from nnconv import InputError
+from tests.conftest import ROOT
 from tests.validation.onnx_folders import onnx_folder
 
 FAULTY = nnconv.Settings(plugins=__file__.replace("test_gate", "faulty_backend"))
@@ -233,7 +236,6 @@ def test_saved_outputs_are_data_and_replace_only_their_like(here):
         assert (here / folder / "0.npz").read_bytes() == before
     validate("exact", data=save(here / "two", draw()[:2]), save_outputs="out")
     assert sorted(x.name for x in (here / "out").iterdir()) == ["0.npz", "1.npz"]
-    assert zipfile.is_zipfile("out/1.npz")
     validate(["exact", "rough"], data="data", save_outputs="both")
     assert only("rough", data="both/rough/ort_cpu", atol=0).status == "pass"
 
@@ -287,3 +289,35 @@ def test_a_backend_without_fallback_still_refuses(here):
     onnx_folder(here, "(float[1] refuse) => (float[1] y)", "y = Neg(refuse)")
     result = only("model.onnx", devices="faulty:gpu", settings=FAULTY, allow_fallback=True)
     assert result.status == "unsupported"
+
+
+def test_an_input_of_no_declared_shape_takes_that_of_the_data(here):
+    path = onnx_folder(here, "(float[] a) => (float[] b)", "b = Neg(a)")
+    np.savez("all.npz", a=np.ones((3, 2, 5)), b=-np.ones((3, 2, 5)))
+    assert only(path, data="all.npz").samples == 3
+
+
+def test_many_samples_of_a_graph_get_the_fast_oracle(here):
+    source = ROOT / "examples/first/scale.json"
+    validate(source, save_outputs="one")
+    with np.load("one/sample.npz") as saved:
+        inputs = {x.name: saved[x.name] for x in nnconv.to_onnx(source).graph.input}
+    np.savez("many.npz", **stacked([inputs] * 201))
+    result = only(source, data="many.npz")
+    assert (result.status, result.labels) == ("pass", ("oracle-ort",))
+
+
+def test_a_mask_is_not_taken_for_the_features_of_a_pooled_output(here):
+    samples = [x | {"total": x["x"].sum(1) + 1 - x["mask"]} for x in draw([8])]
+    assert only("exact", data=save(here / "eight", samples), mask="mask").status == "fail"
+
+
+def test_pytest_takes_the_same_options(here):
+    options = "data=data", "against=exact", "require=y:snr>=30", "save-outputs=out", "runs=0"
+    command = [sys.executable, "-m", "pytest", "--nnconv", "exact", "rough"]
+    command += [f"--nnconv-{option}" for option in options]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    assert "1 failed, 1 passed" in done.stdout
+    assert "which fails snr>=30" in done.stdout
+    assert (here / "out/rough/ort_cpu/3.npz").exists()

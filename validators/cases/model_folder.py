@@ -19,7 +19,8 @@ from nnconv.converter.frontends.onnx_model import loading
 from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example, Model, Reading, Source, UnknownRankError
 from nnconv.validators.cases import data_files, tensor_files
-from nnconv.validators.cases.case import DataCase
+from nnconv.validators.cases.archive import Archive
+from nnconv.validators.cases.case import DataCase, stopping_the_run
 from nnconv.validators.cases.tensor_files import OtherModelError
 from nnconv.validators.models.kinds import source_model
 
@@ -66,11 +67,25 @@ def cases(source: Source, reading: Reading) -> list[DataCase]:
     ] or [DataCase.of(source)]
 
 
-def case_for_data(source: Source) -> DataCase:
+def case_for_data(source: Source, reading: Reading, data: Path) -> DataCase:
     """With --data, what lies beside the model is not read."""
     is_main = source.path.name in MODEL_NAMES
     name = source.path.parent.resolve().name if is_main else source.name
-    return DataCase(name or source.name, source.build)
+    return DataCase(
+        name or source.name, partial(_build_for, source, partial(_first, data), reading)
+    )
+
+
+def _first(data: Path) -> Example:
+    """The first sample in .npz files, for a model that has to be built before data is checked."""
+    with stopping_the_run(), located(data):
+        if data.is_dir():
+            return Example(
+                next(map(data_files.read_archive, data_files.matching(data, r".*\.npz")), {})
+            )
+        with Archive(data) as archive:
+            rows = (key for key, shape in archive.shapes().items() if shape and shape[0])
+            return Example({key: next(archive.rows(key)) for key in rows})
 
 
 def _build_for(source: Source, example: Callable[[], Example], reading: Reading) -> Model:

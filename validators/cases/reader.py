@@ -29,7 +29,7 @@ def read_cases(path: Path, reading: Reading, criteria: Criteria | None = None) -
         elif len(sources := known.read(document, reading)) != 1:
             cases = [*map(DataCase.of, sources)]
         elif criteria and criteria.data:
-            cases = [model_folder.case_for_data(sources[0])]
+            cases = [model_folder.case_for_data(sources[0], reading, criteria.data)]
         else:
             cases = [*model_folder.cases(sources[0], reading)]
     if criteria in (None, Criteria()):

@@ -1,5 +1,6 @@
 """A provider other than the CPU's. Unless fallback is asked for, it takes a whole model."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -85,7 +86,8 @@ class OrtProvider(OrtDevice):
         if isinstance(error := backend.probe(self), UnsupportedError):
             raise self._missing("its provider found no device, or could not load")
         if error:
-            reason = str(error).rpartition(" was false. ")[2].strip()  # after a C++ assertion
+            # After C++ source locations.
+            reason = re.split(r" was false\. |:\d+ Parse ", str(error))[-1].strip()
             raise self._missing(f"its provider did not start: {reason}")
         self.info = replace(self._describe(), options={**self.attempts[0], **options})
         self.probed = True
