@@ -94,7 +94,8 @@ def validate(
     names = [devices] if isinstance(devices, str) else devices
     fixtures = _fixtures(paths)
     # One model with many samples is one job, which can use every core.
-    is_one_job = bool(asked_for.data) and len(fixtures) == len(names) == 1 and "all" not in names
+    with_data = [x for x in fixtures if asked_for.data or has_gate_file(x.path)]
+    is_one_job = len(with_data) == len(fixtures) == len(names) == 1 and "all" not in names
     jobs = _jobs(jobs, tuning=settings.tune, alone=is_one_job or max_slowdown is not None)
     run = RunOptions(
         settings=settings,
@@ -127,7 +128,9 @@ def validate(
     with ExitStack() as stack:
         run, saved = saving_outputs(run, stack)
         pool = stack.enter_context(closing(WorkerPool(run, jobs, verbose=verbose)))
-        read = _run(Scheduler(pool, progress, sample_progress), pool, fixtures, names, report)
+        read = _run(
+            Scheduler(pool, progress, sample_progress), pool, fixtures, with_data, names, report
+        )
         if saved and not report.interrupted:
             saved.commit(report.results, read, nested=len(report.results) > 1)
         if gate:
@@ -169,6 +172,7 @@ def _run(
     scheduler: Scheduler,
     pool: WorkerPool,
     fixtures: Sequence[Fixture],
+    with_data: Sequence[Fixture],
     devices: Sequence[str],
     report: Report,
 ) -> set[Path]:
@@ -181,7 +185,6 @@ def _run(
             what = UNTIMED_KINDS.get(device.kind)
             require(not what, f"{device.name} is {what}, and has no speed to measure")
         if len(fixtures) > 1 and report.devices:  # a single model checks its data as it starts
-            with_data = (x for x in fixtures if pool.options.criteria.data or has_gate_file(x.path))
             Scheduler(pool).run([Batch(x, report.devices[0], only_check=True) for x in with_data])
         scheduler.run([Batch(each, device) for device in report.devices for each in fixtures])
     except KeyboardInterrupt:
