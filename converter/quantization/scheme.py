@@ -1,0 +1,36 @@
+"""What a device says about its integer kernels, and the tool that writes models for them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import onnx_ir as ir
+
+type Ranges = Mapping[str, tuple[float, float]]
+"""The lowest and highest value of each tensor, by name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Int8Scheme:
+    """The int8 models that a device runs well. Data is uint8, and weights are int8 per channel."""
+
+    weight_bits: Literal[7, 8] = 8
+    """x86 processors without VNNI add pairs of products in 16 bits, which 8 bits can saturate."""
+    dynamic: bool = False
+    """Whether matrix products take the range of their data at run time. Else all is static QDQ."""
+    float_products: bool = False
+    """Whether a static matrix product can give floats, so that its result need not be rounded."""
+    runs_anywhere: bool = False
+    """Whether every machine has the device. If so it runs the checks, and the result is timed."""
+
+
+class Quantizer(Protocol):
+    """Rounds weights, and writes the nodes that round data. The model that it is given stays."""
+
+    def dynamic(self, model: ir.Model, scheme: Int8Scheme) -> ir.Model:
+        """Every matrix product and table lookup in integers."""
+
+    def static(
+        self, model: ir.Model, scheme: Int8Scheme, nodes: Collection[str], ranges: Ranges
+    ) -> ir.Model:
+        """The named nodes between QuantizeLinear and DequantizeLinear."""

@@ -1,0 +1,80 @@
+"""ONNX Runtime's quantization tools, which write the int8 models for every device."""
+
+from collections.abc import Collection
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from onnxruntime import quantization
+from onnxruntime.quantization import CalibrationMethod, QuantType, TensorsData
+from onnxruntime.quantization.onnx_quantizer import ONNXQuantizer
+from onnxruntime.quantization.quant_utils import QuantizationMode, add_infer_metadata
+
+from nnconv.converter.quantization.scheme import Int8Scheme, Ranges
+
+
+class OrtQuantizer:
+    """Uses the classes behind `quantize_static` and `quantize_dynamic`, which work on files."""
+
+    def dynamic(self, model: ir.Model, scheme: Int8Scheme) -> ir.Model:
+        # A lookup in one column holds the scales of a table's rows.
+        scales = [n.name for n in model.graph if n.op_type == "Gather" and _is_column(n.inputs[0])]
+        quantizer = ONNXQuantizer(
+            _annotated(model),
+            per_channel=True,
+            reduce_range=scheme.weight_bits == 7,
+            mode=QuantizationMode.IntegerOps,
+            static=False,
+            weight_qType=QuantType.QInt8,
+            activation_qType=QuantType.QUInt8,
+            tensors_range=None,
+            nodes_to_quantize=[],
+            nodes_to_exclude=scales,
+            op_types_to_quantize=["Gather", "MatMul"],
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+        )
+        return _like(model, quantizer.quantize_model())
+
+    def static(
+        self, model: ir.Model, scheme: Int8Scheme, nodes: Collection[str], ranges: Ranges
+    ) -> ir.Model:
+        bounds = {name: tuple(map(np.float32, pair)) for name, pair in ranges.items()}
+        unrounded = ["Gemm", "MatMul"] if scheme.float_products else []
+        quantizer = quantization.QDQQuantizer(
+            _annotated(model),
+            per_channel=True,
+            reduce_range=scheme.weight_bits == 7,
+            weight_qType=QuantType.QInt8,
+            activation_qType=QuantType.QUInt8,
+            tensors_range=TensorsData(CalibrationMethod.MinMax, bounds),
+            nodes_to_quantize=nodes,
+            nodes_to_exclude=[],
+            op_types_to_quantize={node.op_type for node in model.graph},
+            extra_options={"OpTypesToExcludeOutputQuantization": unrounded},
+        )
+        return _like(model, quantizer.quantize_model())
+
+
+def _is_column(x: ir.Value | None) -> bool:
+    return x is not None and x.shape is not None and x.shape[-1] == 1
+
+
+def _annotated(model: ir.Model) -> onnx.ModelProto:
+    """Its values have their types, which saves the tools a trip through a file to infer them."""
+    proto = ir.serde.serialize_model(model)
+    add_infer_metadata(proto)
+    return proto
+
+
+def _like(source: ir.Model, proto: onnx.ModelProto) -> ir.Model:
+    """The tools' result, in order, and without their signature."""
+    model = ir.serde.deserialize_model(proto)
+    model.graph.sort()
+    # The tensors would keep the whole message alive, float weights included.
+    for x in model.graph.initializers.values():
+        if x.const_value is not None and x.dtype != ir.DataType.STRING:
+            x.const_value = ir.Tensor(x.const_value.numpy(), x.const_value.dtype, name=x.name)
+    model.producer_name, model.producer_version = source.producer_name, source.producer_version
+    model.metadata_props.clear()
+    model.metadata_props.update(source.metadata_props)
+    return model

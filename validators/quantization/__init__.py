@@ -1,0 +1,1 @@
+"""Chooses an int8 model for a device, and proves on the user's samples that it meets the rules."""
