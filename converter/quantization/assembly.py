@@ -7,9 +7,10 @@ import onnx_ir as ir
 from onnx_ir import Value
 from onnx_ir.passes.common import DeduplicateHashedInitializersPass
 
+from nnconv.converter.emit.traits import PRODUCTS
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.framework import remove_if_unused, remove_unused_constants
-from nnconv.converter.passes.matching import is_constant, nodes_of, operand, producer
+from nnconv.converter.passes.matching import is_constant, operand, producer
 from nnconv.converter.quantization.forms import Channels, Form, layer_model
 from nnconv.converter.quantization.layers import Layer, is_saturation
 from nnconv.converter.quantization.scheme import Int8Scheme, Quantizer, Ranges
@@ -17,7 +18,6 @@ from nnconv.converter.quantization.scheme import Int8Scheme, Quantizer, Ranges
 type Plan = Mapping[Layer, Form]
 """A layer that is not in it stays in float."""
 
-_PRODUCTS = ("Conv", "Gemm", "MatMul")
 _JOINS = ("Add", "Concat", "Mul")
 _LINKS = (
     *("AveragePool", "Flatten", "GlobalAveragePool", "LeakyRelu", "MaxPool", "Pad", "Reshape"),
@@ -68,7 +68,7 @@ class Assembler:
         """One layer in int8, as a model."""
         if not self.is_dynamic(layer):
             model = self._floats(layer, form)
-            return self._static(model, [*nodes_of(model.graph, *_PRODUCTS)], self._ranges_in(form))
+            return self._static(model, _products(model.graph), self._ranges_in(form))
         if (layer, form) not in self._dynamic:
             model = self._floats(layer, form)
             self._dynamic[layer, form] = self._quantizer.dynamic(model, self._scheme)
@@ -91,7 +91,7 @@ class Assembler:
                 _graft(model.graph, values, layer, self.alone(layer, plan[layer]))
             else:
                 nodes = _graft(model.graph, values, layer, self._floats(layer, plan[layer]))
-                products += [node for node in nodes if node.op_type in _PRODUCTS]
+                products += _products(nodes)
         remove_unused_constants(model.graph)
         return model, products
 
@@ -140,6 +140,10 @@ def _graft(
     return nodes
 
 
+def _products(nodes: Iterable[ir.Node]) -> list[ir.Node]:
+    return [node for node in nodes if node.op_type in PRODUCTS]
+
+
 def _data(node: ir.Node) -> list[Value]:
     return [operand(node, i) for i in range(len(node.inputs) if node.op_type in _JOINS else 1)]
 
@@ -168,7 +172,7 @@ def _region(products: Sequence[ir.Node]) -> list[ir.Node]:
 
 def _spare_float_readers(graph: ir.Graph, region: set[str]) -> None:
     """A float tensor that is rounded for an int8 layer stays exact for its other readers."""
-    for quantize in nodes_of(graph, "QuantizeLinear"):
+    for quantize in (node for node in graph if node.op_type == "QuantizeLinear"):
         x = operand(quantize, 0)
         source = x.producer()
         if is_constant(x) or (source is not None and source.name in region):

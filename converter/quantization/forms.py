@@ -18,7 +18,7 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32, Array
-from nnconv.converter.passes.framework import constant_of
+from nnconv.converter.passes.matching import constant_of
 from nnconv.converter.quantization.layers import Layer, Product
 
 type Form = Literal["plain", "smoothed"]

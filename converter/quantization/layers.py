@@ -8,11 +8,11 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.graph.datatypes import FLOAT32, Array
-from nnconv.converter.passes.framework import attribute, constant_of
 from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
     either_way,
     is_constant,
-    nodes_of,
     operand,
     optional_operand,
     producer,
@@ -63,7 +63,9 @@ class Layer:
 def find_layers(graph: ir.Graph, *, tables: bool) -> list[Layer]:
     """The float32 layers with constant weights, outside loops and branches."""
     layers, matrices = [], dict[Value, list[Product]]()
-    for node in nodes_of(graph, "Conv", "Gather", "Gemm", "MatMul"):
+    for node in graph:
+        if node.domain or node.op_type not in ("Conv", "Gather", "Gemm", "MatMul"):
+            continue
         first, second = operand(node, 0), operand(node, 1)
         if node.op_type == "Gather":
             if tables and _is_table(node) and not is_constant(second):

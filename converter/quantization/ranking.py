@@ -13,9 +13,13 @@ from nnconv.converter.quantization.assembly import Plan
 from nnconv.converter.quantization.forms import Form
 from nnconv.converter.quantization.layers import Layer
 
+type Noise = Mapping[Layer, Mapping[Form, float]]
+"""The power of the noise that each form of each layer brings, over that of the outputs."""
+
 SMALLEST_INT8_SHARE = 0.25
 """A model with less of its layers' multiply-adds in int8 does not count as an int8 model."""
 
+_SMALLEST_GAIN = 10 ** (-0.5 / 10)
 _SAVED_PER_MULTIPLY_ADD = 0.55
 # For each element that a layer reads or writes.
 _SMOOTHING, _CHANGE_OF_TYPE_AND_LAYOUT = 45, 30
@@ -50,7 +54,7 @@ def savings(layer: Layer, work: Work) -> dict[Form, float]:
         return {"plain": math.prod(layer.products[0].shape)}
     if layer.kind == "convolution":  # a float one among int8 ones has its data converted twice
         return {"plain": plain + _CHANGE_OF_TYPE_AND_LAYOUT * work.elements}
-    return {"plain": plain, "smoothed": max(plain - _SMOOTHING * work.elements, plain / 4)}
+    return {"plain": plain, "smoothed": max(plain - _SMOOTHING * (work.elements + 1), plain / 4)}
 
 
 def int8_share(plan: Iterable[Layer], work: Mapping[Layer, Work]) -> float:
@@ -58,25 +62,35 @@ def int8_share(plan: Iterable[Layer], work: Mapping[Layer, Work]) -> float:
     return sum(work[layer].multiply_adds for layer in plan) / total if total else 1
 
 
-def ranked_plans(work: Mapping[Layer, Work], noise: Mapping[Layer, Mapping[Form, float]]) -> list[Plan]:
-    """Every layer plain, and then plans that each smooth one more layer, or leave it in float."""
-    saved = {layer: savings(layer, each) for layer, each in work.items()}
-    plans: list[Plan] = [dict.fromkeys(work, "plain")]
-    while True:
-        plan, best, steepest = plans[-1], None, 0.0
-        spare = int8_share(plan, work) - SMALLEST_INT8_SHARE
-        total = sum(each.multiply_adds for each in work.values())
-        for layer, form in plan.items():
-            steps: list[tuple[Form | None, float, float]] = []
-            if form == "plain" and "smoothed" in noise[layer]:
-                steps.append(("smoothed", noise[layer]["smoothed"], saved[layer]["smoothed"]))
-            if work[layer].multiply_adds <= spare * total and len(plan) > 1:
-                steps.append((None, 0, 0))
-            for new, its_noise, its_saving in steps:
-                slope = (noise[layer][form] - its_noise) / (saved[layer][form] - its_saving)
-                if slope > steepest:
-                    best, steepest = (layer, new), slope
-        if best is None:
-            return plans
-        changed = {**plan, best[0]: best[1]}
-        plans.append({layer: form for layer, form in changed.items() if form})
+def ranked_plans(work: Mapping[Layer, Work], noise: Noise) -> list[Plan]:
+    """From every layer plain to the most accurate plan, in steps of half a decibel or more."""
+    plan: Plan = dict.fromkeys(work, "plain")
+    plans, last_power = [plan], _power(plan, noise)
+    while following := _step(plan, work, noise):
+        plan = following
+        if (power := _power(plan, noise)) <= last_power * _SMALLEST_GAIN:
+            plans.append(plan)
+            last_power = power
+    return plans if plans[-1] is plan else [*plans, plan]
+
+
+def _power(plan: Plan, noise: Noise) -> float:
+    return math.fsum(noise[layer][form] for layer, form in plan.items())
+
+
+def _step(plan: Plan, work: Mapping[Layer, Work], noise: Noise) -> Plan | None:
+    """The plan with one more layer smoothed or in float: the one that gains most for its cost."""
+    total = sum(each.multiply_adds for each in work.values())
+    spare = (int8_share(plan, work) - SMALLEST_INT8_SHARE) * total
+    slopes: dict[tuple[Layer, Form | None], float] = {}
+    for layer, form in plan.items():
+        saved, power = savings(layer, work[layer]), noise[layer][form]
+        if form == "plain" and "smoothed" in saved:
+            gain = power - noise[layer]["smoothed"]
+            slopes[layer, "smoothed"] = gain / (saved["plain"] - saved["smoothed"])
+        if work[layer].multiply_adds <= spare:
+            slopes[layer, None] = power / saved[form]
+    if max(slopes.values(), default=0) <= 0:
+        return None
+    changed, new = max(slopes, key=slopes.__getitem__)
+    return {layer: form for layer, form in {**plan, changed: new}.items() if form}

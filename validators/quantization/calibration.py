@@ -5,7 +5,6 @@ ONNX Runtime's calibrators know neither masks, nor means, nor channels along the
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +13,10 @@ import onnx_ir as ir
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.quantization.forms import Channels
 from nnconv.converter.quantization.scheme import Ranges
-from nnconv.plugins.backend import Session
 
 type Sample = Mapping[str, Array]
-type Load = Callable[[ir.Model], AbstractContextManager[Session]]
+type Run = Callable[[Sample], dict[str, Array]]
+type Load = Callable[[ir.Model], Run]
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,12 @@ class Calibration:
         return seen
 
     def _tensors(self, model: ir.Model, names: Sequence[str]) -> Iterator[tuple[str, Array]]:
-        with self.load(exposing(model, names)) as session:
-            for sample in self.samples():
-                for name, tensor in session.run(sample).items():
-                    kept = unmasked(tensor, sample[self.mask]) if self.mask else tensor
-                    is_finite = np.isfinite(kept)
-                    yield name, kept if is_finite.all() else np.where(is_finite, kept, 0)
+        run = self.load(exposing(model, names))
+        for sample in self.samples():
+            for name, tensor in run(sample).items():
+                kept = unmasked(tensor, sample[self.mask]) if self.mask else tensor
+                is_finite = np.isfinite(kept)
+                yield name, kept if is_finite.all() else np.where(is_finite, kept, 0)
 
 
 def exposing(model: ir.Model, names: Iterable[str]) -> ir.Model:

@@ -5,7 +5,6 @@ result in the float model, through an input made for that, so the whole model lo
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 
 import numpy as np
 import onnx_ir as ir
@@ -36,25 +35,24 @@ def measure_noise(
     advance: Callable[[], None],
 ) -> dict[Layer, dict[Form, float]]:
     """For each choice, the power of its noise over that of the signal, summed over `outputs`."""
-    with ExitStack() as stack:
-        alone = {choice: stack.enter_context(load(part)) for choice, part in parts}
-        layers = [*dict.fromkeys(layer for layer, _ in alone)]
-        watched = stack.enter_context(load(exposing(model, tensors_of(layers))))
-        disturbed = stack.enter_context(load(_with_error_inputs(model, layers)))
-        no_errors = {_error_of(y): np.zeros((), np.float32) for x in layers for y in x.results}
-        signal = np.zeros(len(outputs))
-        noise = {choice: np.zeros(len(outputs)) for choice in alone}
-        for sample in samples:
-            kept = sample[mask] if mask else None
-            exact, inputs = watched.run(sample), {**sample, **no_errors}
-            expected = disturbed.run(inputs)
-            signal += [_power(expected[name], 0, kept) for name in outputs]
-            for (layer, form), session in alone.items():
-                x = layer.input.name or ""
-                errors = dict(_errors(session.run({x: exact[x]}), exact))
-                got = disturbed.run(inputs | errors)
-                noise[layer, form] += [_noise(expected[y], got[y], kept) for y in outputs]
-                advance()
+    alone = {choice: load(part) for choice, part in parts}
+    layers = [*dict.fromkeys(layer for layer, _ in alone)]
+    watched = load(exposing(model, tensors_of(layers)))
+    disturbed = load(_with_error_inputs(model, layers))
+    no_errors = {_error_of(y): np.zeros((), np.float32) for x in layers for y in x.results}
+    signal = np.zeros(len(outputs))
+    noise = {choice: np.zeros(len(outputs)) for choice in alone}
+    for sample in samples:
+        kept = sample[mask] if mask else None
+        exact, inputs = watched(sample), {**sample, **no_errors}
+        expected = disturbed(inputs)
+        signal += [_power(expected[name], 0, kept) for name in outputs]
+        for (layer, form), run in alone.items():
+            x = layer.input.name or ""
+            errors = dict(_errors(run({x: exact[x]}), exact))
+            got = disturbed(inputs | errors)
+            noise[layer, form] += [_noise(expected[y], got[y], kept) for y in outputs]
+            advance()
     found: dict[Layer, dict[Form, float]] = {layer: {} for layer in layers}
     for (layer, form), powers in noise.items():
         found[layer][form] = min(float((powers / np.where(signal, signal, 1)).sum()), _RUINED)
