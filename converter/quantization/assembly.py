@@ -1,7 +1,6 @@
 """Puts a model together from a plan, which says in what form each int8 layer is written."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import onnx_ir as ir
 from onnx_ir import Value
@@ -11,26 +10,23 @@ from nnconv.converter.emit.traits import PRODUCTS
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.framework import remove_if_unused, remove_unused_constants
 from nnconv.converter.passes.matching import is_constant, operand, producer
-from nnconv.converter.quantization.forms import Channels, Form, layer_model
+from nnconv.converter.quantization import forms
+from nnconv.converter.quantization.forms import Channels, Form
 from nnconv.converter.quantization.layers import Layer, is_saturation
-from nnconv.converter.quantization.scheme import Int8Scheme, Quantizer, Ranges
+from nnconv.converter.quantization.scheme import Int8Scheme, Quantizer
 
 type Plan = Mapping[Layer, Form]
 """A layer that is not in it stays in float."""
+type Probe = tuple[str, int | None]
+"""A tensor's name, and the axis of its channels. With none, the whole tensor is one channel."""
+type Calibrate = Callable[[ir.Model, Sequence[Probe]], Mapping[Probe, Channels]]
+"""Runs a float model on the calibration samples."""
 
 _JOINS = ("Add", "Concat", "Mul")
 _LINKS = (
     *("AveragePool", "Flatten", "GlobalAveragePool", "LeakyRelu", "MaxPool", "Pad", "Reshape"),
     *("Resize", "Sigmoid", "Squeeze", "Transpose", "Unsqueeze"),
 )
-
-
-class Calibrator(Protocol):
-    """Runs a float model on the calibration samples, and tells what the named tensors held."""
-
-    def ranges(self, model: ir.Model, names: Sequence[str]) -> Ranges: ...
-
-    def channels(self, model: ir.Model, names: Sequence[str]) -> Mapping[str, Channels]: ...
 
 
 class Assembler:
@@ -42,12 +38,11 @@ class Assembler:
         layers: Sequence[Layer],
         scheme: Int8Scheme,
         quantizer: Quantizer,
-        calibrator: Calibrator,
+        calibrate: Calibrate,
     ) -> None:
         self._model, self._layers, self._scheme = model, layers, scheme
-        self._quantizer, self._calibrator = quantizer, calibrator
-        self._channels: Mapping[str, Channels] = {}
-        self._ranges: dict[Form, Ranges] = {}
+        self._quantizer, self._calibrate = quantizer, calibrate
+        self._calibrations: dict[Form, Mapping[Probe, Channels]] = {}
         self._dynamic: dict[tuple[Layer, Form], ir.Model] = {}
 
     def is_dynamic(self, layer: Layer) -> bool:
@@ -55,12 +50,14 @@ class Assembler:
 
     def whole(self, plan: Plan) -> ir.Model:
         """The model, with the plan's layers in int8."""
-        model, products = self._grafted(plan)
-        if products:
-            ranges: dict[str, tuple[float, float]] = {}
-            for form in sorted({plan[layer] for layer in plan if not self.is_dynamic(layer)}):
-                ranges = {**self._ranges_in(form), **ranges}
-            model = self._static(model, products, ranges)
+        static = {layer: form for layer, form in plan.items() if not self.is_dynamic(layer)}
+        parts = {
+            layer: (self._floats if layer in static else self.alone)(layer, form)
+            for layer, form in plan.items()
+        }
+        model, products = self._grafted(parts)
+        if static:
+            model = self._static(model, products, static.values())
         DeduplicateHashedInitializersPass()(model)  # layers may have shared their weights
         return model
 
@@ -68,47 +65,57 @@ class Assembler:
         """One layer in int8, as a model."""
         if not self.is_dynamic(layer):
             model = self._floats(layer, form)
-            return self._static(model, _products(model.graph), self._ranges_in(form))
+            return self._static(model, _products(model.graph), [form])
         if (layer, form) not in self._dynamic:
             model = self._floats(layer, form)
             self._dynamic[layer, form] = self._quantizer.dynamic(model, self._scheme)
         return self._dynamic[layer, form]
 
     def _floats(self, layer: Layer, form: Form) -> ir.Model:
-        if form == "plain":
-            return layer_model(layer, self._model)
-        if not self._channels:
-            names = [each.input.name or "" for each in self._layers if each.kind == "matrix"]
-            self._channels = self._calibrator.channels(self._model, names)
-        return layer_model(layer, self._model, self._channels[layer.input.name or ""])
+        if form == "plain" and layer.kind != "convolution":
+            return forms.plain(layer, self._model)
+        seen = self._calibration("plain")[layer.channels]
+        if form == "smoothed":
+            return forms.smoothed(layer, self._model, seen)
+        return forms.with_corrected_bias(layer, self._model, seen, self._scheme.largest_weight)
 
-    def _grafted(self, plan: Plan) -> tuple[ir.Model, list[ir.Node]]:
-        """The model with its dynamic layers rounded, and the static products that are not yet."""
+    def _grafted(self, parts: Mapping[Layer, ir.Model]) -> tuple[ir.Model, list[ir.Node]]:
+        """The model with these parts in their layers' places, and the float products in them."""
         model, products = self._model.clone(), []
         values = ir.convenience.create_value_mapping(model.graph, include_subgraphs=False)
-        for layer in filter(plan.__contains__, self._layers):
-            if self.is_dynamic(layer):
-                _graft(model.graph, values, layer, self.alone(layer, plan[layer]))
-            else:
-                nodes = _graft(model.graph, values, layer, self._floats(layer, plan[layer]))
-                products += _products(nodes)
+        for layer, part in parts.items():
+            products += _products(_graft(model.graph, values, layer, part))
         remove_unused_constants(model.graph)
         return model, products
 
-    def _ranges_in(self, form: Form) -> Ranges:
-        if form not in self._ranges:
-            static = [layer for layer in self._layers if not self.is_dynamic(layer)]
-            plan: Plan = {layer: form if layer.kind == "matrix" else "plain" for layer in static}
-            model, products = self._grafted(plan)
+    def _calibration(self, form: Form) -> Mapping[Probe, Channels]:
+        """Of the model whose static layers are all in this form, if they have it."""
+        if form not in self._calibrations:
+            parts = {
+                layer: self._floats(layer, form)
+                if layer.kind == "matrix"
+                else forms.plain(layer, self._model)
+                for layer in self._layers
+                if not self.is_dynamic(layer)
+            }
+            model, products = self._grafted(parts)
             tensors = [x for node in _region(products) for x in (*_data(node), node.outputs[0])]
-            names = [*dict.fromkeys(x.name or "" for x in tensors)]
-            self._ranges[form] = self._calibrator.ranges(model, names)
-        return self._ranges[form]
+            probes: list[Probe] = [(x.name or "", None) for x in tensors]
+            if form == "plain":
+                probes += [layer.channels for layer in self._layers if layer.kind != "table"]
+            self._calibrations[form] = self._calibrate(model, [*dict.fromkeys(probes)])
+        return self._calibrations[form]
 
-    def _static(self, model: ir.Model, products: Sequence[ir.Node], ranges: Ranges) -> ir.Model:
+    def _static(self, model: ir.Model, products: list[ir.Node], used: Iterable[Form]) -> ir.Model:
+        ranges = {
+            name: (seen.lowest.item(), seen.highest.item())
+            for form in sorted({"plain", *used}, reverse=True)
+            for (name, axis), seen in self._calibration(form).items()
+            if axis is None
+        }
         region = _region(products)
         for node in region:  # the source's names may be missing or repeated
-            node.name = node.name if node in products else f"{node.outputs[0].name}/int8"
+            node.name = f"{node.outputs[0].name}/int8"
         names = {node.name or "" for node in region}
         model = self._quantizer.static(model, self._scheme, names, ranges)
         _spare_float_readers(model.graph, names)
@@ -156,7 +163,7 @@ def _region(products: Sequence[ir.Node]) -> list[ir.Node]:
     """The products, and the nodes between them that spare the data a trip through floats."""
     rounded = {x for node in products for x in (operand(node, 0), node.outputs[0])}
     reached, kept = [], {*products}
-    for node in products[0].graph or ():
+    for node in (products[0].graph or ()) if products else ():
         has_kernel = node.op_type in (*_JOINS, *_LINKS) or is_saturation(node)
         if node.domain or not has_kernel or len(node.outputs) > 1:
             continue

@@ -56,6 +56,11 @@ class Layer:
     products: tuple[Product, ...]
 
     @property
+    def channels(self) -> tuple[str, int]:
+        """Its input's name, and the axis that holds the channels."""
+        return self.input.name or "", 1 if self.kind == "convolution" else -1
+
+    @property
     def results(self) -> list[str]:
         return [product.result.name or "" for product in self.products]
 
@@ -68,7 +73,7 @@ def find_layers(graph: ir.Graph, *, tables: bool) -> list[Layer]:
             continue
         first, second = operand(node, 0), operand(node, 1)
         if node.op_type == "Gather":
-            if tables and _is_table(node) and not is_constant(second):
+            if tables and _is_table(node) and second.type and not is_constant(second):
                 layers.append(Layer("table", second, (Product(node, node.outputs[0], first),)))
         elif is_constant(first):
             continue

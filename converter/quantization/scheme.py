@@ -14,8 +14,8 @@ type Ranges = Mapping[str, tuple[float, float]]
 class Int8Scheme:
     """The int8 models that a device runs well. Data is uint8, and weights are int8 per channel."""
 
-    weight_bits: Literal[7, 8] = 8
-    """x86 processors without VNNI add pairs of products in 16 bits, which 8 bits can saturate."""
+    largest_weight: Literal[64, 127] = 127
+    """x86 processors without VNNI add pairs of products in 16 bits, which saturate above 64."""
     dynamic: bool = False
     """Whether matrix products take the range of their data at run time. Else all is static QDQ."""
     float_products: bool = False
@@ -25,7 +25,9 @@ class Int8Scheme:
 
 
 class Quantizer(Protocol):
-    """Rounds weights, and writes the nodes that round data. The model that it is given stays."""
+    """Writes the nodes that round data, and rounds each output channel's weights to the nearest
+    steps, with the largest magnitude at `largest_weight`. The model that it is given stays.
+    """
 
     def dynamic(self, model: ir.Model, scheme: Int8Scheme) -> ir.Model:
         """Every matrix product and table lookup in integers."""

@@ -3,16 +3,17 @@
 ONNX Runtime's calibrators know neither masks, nor means, nor channels along the last axis.
 """
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.quantization.assembly import Probe
 from nnconv.converter.quantization.forms import Channels
-from nnconv.converter.quantization.scheme import Ranges
 
 type Sample = Mapping[str, Array]
 type Run = Callable[[Sample], dict[str, Array]]
@@ -21,43 +22,45 @@ type Load = Callable[[ir.Model], Run]
 
 @dataclass(frozen=True)
 class Calibration:
-    """Masked positions, and values that are not finite, count for nothing."""
-
     load: Load
     samples: Callable[[], Iterable[Sample]]
     mask: str | None
 
-    def ranges(self, model: ir.Model, names: Sequence[str]) -> Ranges:
-        ranges = dict.fromkeys(names, (0.0, 0.0))
-        for name, tensor in self._tensors(model, names):
-            low, high = ranges[name]
-            ranges[name] = float(tensor.min(initial=low)), float(tensor.max(initial=high))
-        return ranges
-
-    def channels(self, model: ir.Model, names: Sequence[str]) -> dict[str, Channels]:
-        seen, counts = dict[str, Channels](), Counter[str]()
-        for name, tensor in self._tensors(model, names):
-            rows = tensor.reshape(-1, tensor.shape[-1])
-            if not counts[name]:
-                first = rows[0].copy() if len(rows) else np.zeros(rows.shape[1], rows.dtype)
-                seen[name] = Channels(first, first, first)
-            if len(rows):
-                counts[name] += len(rows)
-                old = seen[name]
-                seen[name] = Channels(
-                    old.mean + (rows.mean(axis=0) - old.mean) * (len(rows) / counts[name]),
-                    np.minimum(old.lowest, rows.min(axis=0)),
-                    np.maximum(old.highest, rows.max(axis=0)),
-                )
+    def __call__(self, model: ir.Model, probes: Sequence[Probe]) -> dict[Probe, Channels]:
+        """Masked positions are left out, and values that are not finite count as 0."""
+        run = self.load(exposing(model, (name for name, _ in probes)))
+        seen, counts = dict[Probe, Channels](), Counter[Probe]()
+        for sample in self.samples():
+            tensors, mask = run(sample), sample[self.mask] if self.mask else None
+            for probe in probes:
+                data = _channels_last(tensors[probe[0]], probe[1], mask)
+                new, count = _summary(data), math.prod(data.shape[:-1])
+                if not counts[probe]:
+                    seen[probe] = new
+                elif count:
+                    seen[probe] = _merged(seen[probe], new, count / (counts[probe] + count))
+                counts[probe] += count
         return seen
 
-    def _tensors(self, model: ir.Model, names: Sequence[str]) -> Iterator[tuple[str, Array]]:
-        run = self.load(exposing(model, names))
-        for sample in self.samples():
-            for name, tensor in run(sample).items():
-                kept = unmasked(tensor, sample[self.mask]) if self.mask else tensor
-                is_finite = np.isfinite(kept)
-                yield name, kept if is_finite.all() else np.where(is_finite, kept, 0)
+
+def _channels_last(tensor: Array, axis: int | None, mask: Array | None) -> Array:
+    data = tensor if axis is None else np.moveaxis(tensor, axis, -1)
+    data = data if mask is None else unmasked(data, mask, channels_last=axis is not None)
+    return data.reshape(-1, 1) if axis is None else data
+
+
+def _summary(data: Array) -> Channels:
+    data = data if data.size else np.zeros(data.shape[-1], data.dtype)
+    axes = tuple(range(data.ndim - 1))
+    lowest, highest = data.min(axes), data.max(axes)
+    if not np.isfinite([lowest, highest]).all():
+        return _summary(np.nan_to_num(data, posinf=0, neginf=0))
+    return Channels(data.mean(axes, np.float64), lowest, highest)
+
+
+def _merged(old: Channels, new: Channels, share: float) -> Channels:
+    mean = old.mean + (new.mean - old.mean) * share
+    return Channels(mean, np.minimum(old.lowest, new.lowest), np.maximum(old.highest, new.highest))
 
 
 def exposing(model: ir.Model, names: Iterable[str]) -> ir.Model:
@@ -69,12 +72,12 @@ def exposing(model: ir.Model, names: Iterable[str]) -> ir.Model:
     return model
 
 
-def unmasked(tensor: Array, mask: Array) -> Array:
+def unmasked(tensor: Array, mask: Array, *, channels_last: bool = False) -> Array:
     """What the mask keeps of a tensor that has its axes: first, merged, or around the channels."""
     if tensor.ndim > mask.ndim and tensor.shape[: mask.ndim] == mask.shape:
         return np.asarray(tensor[mask != 0])
     if tensor.shape[:-1] == (mask.size,):
         return np.asarray(tensor[mask.ravel() != 0])
-    if tensor.ndim > 2 and (tensor.shape[0], *tensor.shape[2:]) == mask.shape:
+    if not channels_last and tensor.ndim > 2 and (tensor.shape[0], *tensor.shape[2:]) == mask.shape:
         return np.asarray(np.moveaxis(tensor, 1, -1)[mask != 0])
     return tensor

@@ -61,7 +61,10 @@ def measure_noise(
 
 def _errors(got: Sample, exact: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
     for name, y in got.items():
-        yield _error_of(name), np.subtract(y, exact[name], np.zeros_like(y), where=np.isfinite(exact[name]))
+        yield (
+            _error_of(name),
+            np.subtract(y, exact[name], np.zeros_like(y), where=np.isfinite(exact[name])),
+        )
 
 
 def _noise(expected: Array, got: Array, mask: Array | None) -> float:
@@ -76,7 +79,9 @@ def _power(expected: Array, got: Array | int, mask: Array | None) -> float:
     with np.errstate(all="ignore"):
         errors = np.where(np.isfinite(expected), np.subtract(expected, got, dtype=np.float32), 0)
         errors = errors if mask is None else unmasked(errors, mask)
-        return float(np.nan_to_num(np.square(errors).sum(dtype=np.float64), nan=np.inf, posinf=np.inf))
+        return float(
+            np.nan_to_num(np.square(errors).sum(dtype=np.float64), nan=np.inf, posinf=np.inf)
+        )
 
 
 def _error_of(name: str) -> str:
@@ -88,7 +93,9 @@ def _with_error_inputs(model: ir.Model, layers: Iterable[Layer]) -> ir.Model:
     values = ir.convenience.create_value_mapping(model.graph, include_subgraphs=False)
     for name in (name for layer in layers for name in layer.results):
         y, error = values[name], ir.Value(name=_error_of(name), type=ir.TensorType(FLOAT32))
-        add = ir.node("Add", [None, error], outputs=[ir.Value(name=name, type=y.type, shape=y.shape)])
+        add = ir.node(
+            "Add", [None, error], outputs=[ir.Value(name=name, type=y.type, shape=y.shape)]
+        )
         y.name = f"{name}/exact"
         y.replace_all_uses_with(add.outputs[0], replace_graph_outputs=True)
         add.replace_input_with(0, y)

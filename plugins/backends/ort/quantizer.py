@@ -22,7 +22,7 @@ class OrtQuantizer:
         quantizer = ONNXQuantizer(
             _annotated(model),
             per_channel=True,
-            reduce_range=scheme.weight_bits == 7,
+            reduce_range=scheme.largest_weight == 64,
             mode=QuantizationMode.IntegerOps,
             static=False,
             weight_qType=QuantType.QInt8,
@@ -43,7 +43,7 @@ class OrtQuantizer:
         quantizer = quantization.QDQQuantizer(
             _annotated(model),
             per_channel=True,
-            reduce_range=scheme.weight_bits == 7,
+            reduce_range=scheme.largest_weight == 64,
             weight_qType=QuantType.QInt8,
             activation_qType=QuantType.QUInt8,
             tensors_range=TensorsData(CalibrationMethod.MinMax, bounds),
