@@ -40,7 +40,7 @@ class Assembler:
         quantizer: Quantizer,
         calibrate: Calibrate,
     ) -> None:
-        self._model, self._layers, self._scheme = model, layers, scheme
+        self.model, self.layers, self._scheme = model, layers, scheme
         self._quantizer, self._calibrate = quantizer, calibrate
         self._calibrations: dict[Form, Mapping[Probe, Channels]] = {}
         self._dynamic: dict[tuple[Layer, Form], ir.Model] = {}
@@ -73,15 +73,15 @@ class Assembler:
 
     def _floats(self, layer: Layer, form: Form) -> ir.Model:
         if form == "plain" and layer.kind != "convolution":
-            return forms.plain(layer, self._model)
+            return forms.plain(layer, self.model)
         seen = self._calibration("plain")[layer.channels]
         if form == "smoothed":
-            return forms.smoothed(layer, self._model, seen)
-        return forms.with_corrected_bias(layer, self._model, seen, self._scheme.largest_weight)
+            return forms.smoothed(layer, self.model, seen)
+        return forms.with_corrected_bias(layer, self.model, seen, self._scheme.largest_weight)
 
     def _grafted(self, parts: Mapping[Layer, ir.Model]) -> tuple[ir.Model, list[ir.Node]]:
         """The model with these parts in their layers' places, and the float products in them."""
-        model, products = self._model.clone(), []
+        model, products = self.model.clone(), []
         values = ir.convenience.create_value_mapping(model.graph, include_subgraphs=False)
         for layer, part in parts.items():
             products += _products(_graft(model.graph, values, layer, part))
@@ -94,15 +94,15 @@ class Assembler:
             parts = {
                 layer: self._floats(layer, form)
                 if layer.kind == "matrix"
-                else forms.plain(layer, self._model)
-                for layer in self._layers
+                else forms.plain(layer, self.model)
+                for layer in self.layers
                 if not self.is_dynamic(layer)
             }
             model, products = self._grafted(parts)
             tensors = [x for node in _region(products) for x in (*_data(node), node.outputs[0])]
             probes: list[Probe] = [(x.name or "", None) for x in tensors]
             if form == "plain":
-                probes += [layer.channels for layer in self._layers if layer.kind != "table"]
+                probes += [layer.channels for layer in self.layers if layer.kind != "table"]
             self._calibrations[form] = self._calibrate(model, [*dict.fromkeys(probes)])
         return self._calibrations[form]
 

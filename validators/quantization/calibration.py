@@ -5,8 +5,7 @@ ONNX Runtime's calibrators know neither masks, nor means, nor channels along the
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -14,38 +13,33 @@ import onnx_ir as ir
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.quantization.assembly import Probe
 from nnconv.converter.quantization.forms import Channels
+from nnconv.validators.quantization.running import load_float
 
-type Sample = Mapping[str, Array]
-type Run = Callable[[Sample], dict[str, Array]]
-type Load = Callable[[ir.Model], Run]
+type Tensors = Mapping[str, Array]
 
 
-@dataclass(frozen=True)
-class Calibration:
-    load: Load
-    samples: Callable[[], Iterable[Sample]]
-    mask: str | None
-
-    def __call__(self, model: ir.Model, probes: Sequence[Probe]) -> dict[Probe, Channels]:
-        """Masked positions are left out, and values that are not finite count as 0."""
-        run = self.load(exposing(model, (name for name, _ in probes)))
-        seen, counts = dict[Probe, Channels](), Counter[Probe]()
-        for sample in self.samples():
-            tensors, mask = run(sample), sample[self.mask] if self.mask else None
-            for probe in probes:
-                data = _channels_last(tensors[probe[0]], probe[1], mask)
-                new, count = _summary(data), math.prod(data.shape[:-1])
-                if not counts[probe]:
-                    seen[probe] = new
-                elif count:
-                    seen[probe] = _merged(seen[probe], new, count / (counts[probe] + count))
-                counts[probe] += count
-        return seen
+def calibrate(
+    samples: Iterable[Tensors], mask: str | None, model: ir.Model, probes: Sequence[Probe]
+) -> dict[Probe, Channels]:
+    """Masked positions are left out, and values that are not finite count as 0."""
+    run = load_float(exposing(model, (name for name, _ in probes)))
+    seen, counts = dict[Probe, Channels](), Counter[Probe]()
+    for sample in samples:
+        tensors = run(sample)
+        for probe in probes:
+            data = _channels_last(tensors[probe[0]], probe[1], sample[mask] if mask else None)
+            new, count = _summary(data), math.prod(data.shape[:-1])
+            if not counts[probe]:
+                seen[probe] = new
+            elif count:
+                seen[probe] = _merged(seen[probe], new, count / (counts[probe] + count))
+            counts[probe] += count
+    return seen
 
 
 def _channels_last(tensor: Array, axis: int | None, mask: Array | None) -> Array:
     data = tensor if axis is None else np.moveaxis(tensor, axis, -1)
-    data = data if mask is None else unmasked(data, mask, channels_last=axis is not None)
+    data = data if mask is None else _unmasked(data, mask, channels_last=axis is not None)
     return data.reshape(-1, 1) if axis is None else data
 
 
@@ -72,7 +66,7 @@ def exposing(model: ir.Model, names: Iterable[str]) -> ir.Model:
     return model
 
 
-def unmasked(tensor: Array, mask: Array, *, channels_last: bool = False) -> Array:
+def _unmasked(tensor: Array, mask: Array, *, channels_last: bool = False) -> Array:
     """What the mask keeps of a tensor that has its axes: first, merged, or around the channels."""
     if tensor.ndim > mask.ndim and tensor.shape[: mask.ndim] == mask.shape:
         return np.asarray(tensor[mask != 0])

@@ -1,88 +1,97 @@
 """Splits the user's samples, and holds a model's outputs on either part to the rules."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import xxhash
 
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.datatypes import Array
-from nnconv.validators.quantization.calibration import Run, Sample
+from nnconv.validators.accuracy.meter import Meter
+from nnconv.validators.cases.data_set import DataSet, NamedExample
+from nnconv.validators.models.oracle import Run
+from nnconv.validators.quantization.calibration import Tensors
+
+type Progress = Callable[[float, str], None]
+"""Is told how much of a step is done, and what the step is."""
 
 FEWEST_SAMPLES = 8
-MOST_CALIBRATION_SAMPLES = 64
+_MOST_CALIBRATION_SAMPLES = 64
 _MOST_STORED_BYTES = 1 << 30
 
 
-class Verdict(Protocol):
-    @property
-    def passed(self) -> bool: ...
-
-
-type Judge = Callable[[Iterable[tuple[Sample, Sample, Sample]]], Verdict]
-"""Is given each sample's inputs, expected outputs and outputs."""
-
-
 @dataclass(frozen=True)
-class Split:
-    """Places in the list of samples. A sample that is there twice is used once."""
+class Samples:
+    """Some of a data set's samples. They are read anew each time."""
 
-    calibration: Sequence[int]
-    held_out: Sequence[int]
+    data: DataSet
+    positions: Sequence[int]
+    progress: Progress
 
-    @classmethod
-    def of(cls, samples: Iterable[Sample]) -> Split:
-        """By a hash of their content, since samples often come sorted by class or by length."""
-        places = {_digest(sample): place for place, sample in enumerate(samples)}
-        if len(places) < FEWEST_SAMPLES:
-            raise InputError(
-                f"int8 needs {FEWEST_SAMPLES} different samples, and there are {len(places)}",
-                "half calibrate the model and half check it: give 32 or more, like its real inputs",
-            )
-        shuffled = [places[digest] for digest in sorted(places)]
-        half = min(len(shuffled) // 2, MOST_CALIBRATION_SAMPLES)
-        return cls(shuffled[:half], shuffled[half:])
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def first(self, count: int) -> Samples:
+        return Samples(self.data, self.positions[:count], self.progress)
+
+    def read(self, step: str) -> Iterator[NamedExample]:
+        for done, sample in enumerate(self.data.read(sorted(self.positions))):
+            self.progress(done / len(self), step)
+            yield sample
 
 
-def _digest(sample: Sample) -> int:
+def split(data: DataSet, progress: Progress) -> tuple[Samples, Samples]:
+    """Those to calibrate on, and those held out. A sample that is there twice is used once.
+
+    A hash of its content decides, since samples often come sorted by class or by length.
+    """
+    positions = {_digest(sample.inputs): sample.position for sample in data}
+    if len(positions) < FEWEST_SAMPLES:
+        raise InputError(
+            f"int8 needs at least {FEWEST_SAMPLES} different samples, and it has {len(positions)}",
+            "half of them calibrate the model and half check it: give 32 or more real inputs",
+        )
+    shuffled = [positions[digest] for digest in sorted(positions)]
+    half = min(len(shuffled) // 2, _MOST_CALIBRATION_SAMPLES)
+    return Samples(data, shuffled[:half], progress), Samples(data, shuffled[half:], progress)
+
+
+def _digest(inputs: Tensors) -> int:
     digest = xxhash.xxh3_64()
-    for name in sorted(sample):
-        digest.update(repr(sample[name].shape).encode())
-        digest.update(sample[name].tobytes())
+    for _, x in sorted(inputs.items()):
+        digest.update(repr(x.shape).encode())
+        digest.update(repr(x.tolist()).encode() if x.dtype.hasobject else x.tobytes())
     return digest.intdigest()
 
 
+@dataclass
 class Checker:
     """Keeps the float model's outputs in files in `scratch`, as far as there is room."""
 
-    def __init__(self, samples: Sequence[Sample], oracle: Run, judge: Judge, scratch: Path) -> None:
-        self.samples, self._oracle, self._judge, self._scratch = samples, oracle, judge, scratch
-        self._names: list[str] = []
-        self._room = _MOST_STORED_BYTES
+    oracle: Run
+    new_meter: Callable[[], Meter]
+    scratch: Path
+    _names: list[str] = field(default_factory=list)
+    _room: int = _MOST_STORED_BYTES
 
-    def check(self, run: Run, places: Iterable[int], *, margin: float = 1) -> Verdict:
-        """The verdict if every error were `margin` times as large."""
-        return self._judge(self._results(run, places, margin))
-
-    def _results(
-        self, run: Run, places: Iterable[int], margin: float
-    ) -> Iterator[tuple[Sample, Sample, Sample]]:
-        for place in places:
-            sample = self.samples[place]
-            expected, got = self._expected(place, sample), run(sample)
+    def measure(self, run: Run, samples: Iterable[NamedExample], margin: float = 1) -> Meter:
+        """As if the model were `margin` times as far from the float model as it is."""
+        meter = self.new_meter()
+        for sample in samples:
+            floats, got = self._floats(sample), run(sample.inputs)
             if margin != 1:
-                got = {name: _magnified(x, expected[name], margin) for name, x in got.items()}
-            yield sample, expected, got
+                got = {name: _magnified(x, floats[name], margin) for name, x in got.items()}
+            meter.add(sample.name, sample.inputs, got, {**floats, **sample.expected})
+        return meter
 
-    def _expected(self, place: int, sample: Sample) -> Sample:
-        path = self._scratch / f"{place}.npz"
+    def _floats(self, sample: NamedExample) -> Tensors:
+        path = self.scratch / f"{sample.position}.npz"
         if path.exists():
             with np.load(path) as stored:
                 return dict(zip(self._names, stored.values(), strict=True))
-        outputs = self._oracle(sample)
+        outputs = self.oracle(sample.inputs)
         self._names = [*outputs]
         self._room -= sum(x.nbytes for x in outputs.values())
         if self._room > 0 and all(x.dtype.kind in "biuf" for x in outputs.values()):
@@ -90,8 +99,8 @@ class Checker:
         return outputs
 
 
-def _magnified(got: Array, expected: Array, factor: float) -> Array:
-    if got.dtype.kind != "f" or got.shape != expected.shape:
+def _magnified(got: Array, floats: Array, factor: float) -> Array:
+    if got.dtype.kind != "f" or got.shape != floats.shape:
         return got
     with np.errstate(all="ignore"):
-        return np.where(np.isfinite(expected), expected + factor * (got - expected), got)
+        return np.where(np.isfinite(floats), floats + factor * (got - floats), got)

@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from itertools import islice
 
 import onnx_ir as ir
 
@@ -16,15 +15,17 @@ from nnconv.converter.pipeline import Conversion
 from nnconv.converter.quantization.assembly import Assembler, Plan
 from nnconv.converter.quantization.layers import Layer
 from nnconv.converter.quantization.ranking import Noise, Work, ranked_plans, savings
-from nnconv.validators.quantization.calibration import Calibration, Load, Run, exposing
-from nnconv.validators.quantization.checking import Checker, Split, Verdict
-from nnconv.validators.quantization.sensitivity import measure_noise, tensors_of
+from nnconv.plugins.backend import Session
+from nnconv.validators.accuracy.meter import Meter
+from nnconv.validators.quantization.checking import Checker, Samples
+from nnconv.validators.quantization.running import load_float
+from nnconv.validators.quantization.sensitivity import measure_noise, watch_layers
 
-MARGIN = 10 ** (1 / 20)
+_MARGIN = 10 ** (1 / 20)
 """1 dB. A plan that only just passes on some samples would fail on as many others."""
 
-# Noise is measured on as many samples as this many multiply-adds pay for, within the two counts.
-_NOISE_BUDGET, _FEWEST_NOISE_SAMPLES, _MOST_NOISE_SAMPLES = 10**12, 1, 16
+# Noise is measured on as many samples as this many multiply-adds pay for.
+_NOISE_BUDGET, _MOST_NOISE_SAMPLES = 10**12, 16
 
 
 @dataclass(frozen=True)
@@ -33,48 +34,44 @@ class Found:
 
     plan: Plan
     conversion: Conversion
-    run: Run
-    verdict: Verdict
-    """On the held-out samples, unless it passes there and fails on the calibration samples."""
+    session: Session
+    meter: Meter
+    """Of the held-out samples, unless the plan fails only on the calibration samples."""
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Search:
-    model: ir.Model
-    layers: Sequence[Layer]
     assembler: Assembler
-    calibration: Calibration
     checker: Checker
-    split: Split
+    calibration: Samples
+    held_out: Samples
     outputs: Sequence[str]
     """Those that the rules are about."""
     finish: Callable[[ir.Model], Conversion]
     """Fits a model to the device."""
-    load: Load
+    load: Callable[[ir.Model], Session]
     """Runs a finished model as the device would."""
-    progress: Callable[[str, int, int], None]
 
     def run(self) -> Found:
-        plans: list[Plan] = [dict.fromkeys(self.layers, "plain")]
+        plans: list[Plan] = [dict.fromkeys(self.assembler.layers, "plain")]
 
         @lru_cache(maxsize=1)
-        def built(index: int) -> tuple[Conversion, Run]:
+        def built(index: int) -> tuple[Conversion, Session]:
+            self.calibration.progress(0, f"writing {len(plans[index])} layers in int8")
             conversion = self.finish(self.assembler.whole(plans[index]))
             return conversion, self.load(conversion.model)
 
         @cache
-        def on_calibration(index: int, margin: float = MARGIN) -> Verdict:
-            return self.checker.check(built(index)[1], self.split.calibration, margin=margin)
-
-        @cache
-        def on_held_out(index: int) -> Verdict:
-            return self.checker.check(built(index)[1], self.split.held_out)
+        def measure(index: int, *, held_out: bool = False, margin: float = 1) -> Meter:
+            samples = self.held_out if held_out else self.calibration
+            step = f"checking {len(plans[index])} layers in int8 on {len(samples):,} samples"
+            return self.checker.measure(built(index)[1].run, samples.read(step), margin)
 
         def has_margin(index: int) -> bool:
-            return on_calibration(index).passed
+            return not measure(index, margin=_MARGIN).problems()
 
         def passes(index: int) -> bool:
-            return has_margin(index) and on_held_out(index).passed
+            return has_margin(index) and not measure(index, held_out=True).problems()
 
         index = 0
         if not passes(0):
@@ -83,28 +80,28 @@ class Search:
             index = bisect_left(range(last), True, lo=min(1, last), key=has_margin)
             if index < last and not passes(index):
                 index = bisect_left(range(last), True, lo=index + 1, key=passes)
-        verdict = on_held_out(index)
-        if verdict.passed and not has_margin(index) and not on_calibration(index, 1).passed:
-            verdict = on_calibration(index, 1)
-        return Found(plans[index], *built(index), verdict)
+        meter = measure(index, held_out=True)
+        # The last plan needs no margin.
+        if not (meter.problems() or has_margin(index)) and measure(index).problems():
+            meter = measure(index)
+        return Found(plans[index], *built(index), meter)
 
     @cached_property
     def work(self) -> Mapping[Layer, Work]:
-        run = self.calibration.load(exposing(self.model, tensors_of(self.layers)))
-        tensors = run(next(iter(self.calibration.samples())))
-        return {layer: Work.of(layer, tensors) for layer in self.layers}
+        model, layers = self.assembler.model, self.assembler.layers
+        (sample,) = self.calibration.first(1).read("counting the work of each layer")
+        tensors = watch_layers(model, layers)(sample.inputs)
+        return {layer: Work.of(layer, tensors) for layer in layers}
 
     @cached_property
     def noise(self) -> Noise:
-        choices = [(x, form) for x in self.layers for form in savings(x, self.work[x])]
-        cost = len(choices) * sum(work.multiply_adds for work in self.work.values()) + 1
-        count = min(max(_NOISE_BUDGET // cost, _FEWEST_NOISE_SAMPLES), _MOST_NOISE_SAMPLES)
-        return measure_noise(
-            self.model,
-            ((choice, self.assembler.alone(*choice)) for choice in choices),
-            load=self.calibration.load,
-            samples=islice(self.calibration.samples(), count),
-            mask=self.calibration.mask,
-            outputs=self.outputs,
-            advance=lambda: None,
-        )
+        choices = [(x, form) for x, work in self.work.items() for form in savings(x, work)]
+        parts = {}
+        for layer, form in choices:
+            self.calibration.progress(len(parts) / len(choices), "writing each layer in int8")
+            parts[layer, form] = load_float(self.assembler.alone(layer, form).clone())
+        cost = len(parts) * sum(work.multiply_adds for work in self.work.values())
+        count = min(max(_NOISE_BUDGET // (cost or 1), 1), _MOST_NOISE_SAMPLES)
+        samples = self.calibration.first(count).read("measuring the noise of each layer")
+        inputs, mask = (sample.inputs for sample in samples), self.checker.new_meter().mask
+        return measure_noise(self.assembler.model, parts, inputs, mask, self.outputs)
