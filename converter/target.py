@@ -6,6 +6,7 @@ from typing import Literal
 
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.passes.schedule import PASSES
+from nnconv.converter.quantization.scheme import Int8Scheme
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,5 @@ class Target:
     newest_opset: Callable[[Set[str]], int] | None = None
     """The last opset in which it has all of these operators. Without `--opset`, a newer model is
     taken back to that, if it can be."""
+    int8: Int8Scheme | None = None
+    """What `--precision int8` writes for it. Without one, that option is refused."""

@@ -39,6 +39,7 @@ from nnconv.converter.passes.fitting.profile import (
 )
 from nnconv.converter.passes.permutations.site import PermutationSite
 from nnconv.converter.passes.tails import exact_tails
+from nnconv.converter.quantization.scheme import Int8Scheme, Quantizer, Ranges
 from nnconv.converter.target import Target
 from nnconv.plugins.driver_tools import (
     check_options,
@@ -58,7 +59,7 @@ __all__ = [  # noqa: RUF022
     "Fallback",
     # Profiles
     "Target", "PROFILED", "Faults", "Profile", "Workaround", "by_operator", "workarounds_in",
-    "PermutationSite", "exact_tails", "fit",
+    "PermutationSite", "exact_tails", "fit", "Int8Scheme", "Quantizer", "Ranges",
     # Rules that write an operator with others, for any profile
     "decompositions", "empty", "half", "integers", "movement", "quantization", "ranks", "recurrent",
     "recurrent_cells", "resampling", "retyping", "windows", "opset_forms",

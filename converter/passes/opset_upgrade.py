@@ -50,7 +50,8 @@ def upgrade(model: ir.Model, working: int) -> None:
     for x in large:
         named[x.name].const_value = x.const_value
         graph.register_initializer(named[x.name])
-    del graph.inputs[len(inputs) :]
+    while len(graph.inputs) > len(inputs):  # after `del`, onnx_ir takes them for inputs still
+        graph.inputs.pop()
     for node in graph.all_nodes():
         if node.outputs[0].name in rounding_up:
             node.attributes["nearest_mode"] = ir.AttrString("nearest_mode", "ceil")

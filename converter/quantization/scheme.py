@@ -20,6 +20,8 @@ class Int8Scheme:
     """Whether matrix products take the range of their data at run time. Else all is static QDQ."""
     float_products: bool = False
     """Whether a static matrix product can give floats, so that its result need not be rounded."""
+    fits_first: bool = False
+    """Whether to fit the float model, as a device needs whose fitting writes QDQ out in floats."""
     runs_anywhere: bool = False
     """Whether every machine has the device. If so it runs the checks, and the result is timed."""
 

@@ -4,6 +4,7 @@ The plan with every layer in int8 is tried first. If it fails, each layer's nois
 the ranked plans are bisected: on the calibration samples, with a margin, and then on the others.
 """
 
+import gc
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ from nnconv.converter.pipeline import Conversion
 from nnconv.converter.quantization.assembly import Assembler, Plan
 from nnconv.converter.quantization.layers import Layer
 from nnconv.converter.quantization.ranking import Noise, Work, ranked_plans, savings
-from nnconv.plugins.backend import Session
 from nnconv.validators.accuracy.meter import Meter
+from nnconv.validators.models.oracle import Run
 from nnconv.validators.quantization.checking import Checker, Samples
 from nnconv.validators.quantization.running import load_float
 from nnconv.validators.quantization.sensitivity import measure_noise, watch_layers
@@ -34,7 +35,7 @@ class Found:
 
     plan: Plan
     conversion: Conversion
-    session: Session
+    run: Run
     meter: Meter
     """Of the held-out samples, unless the plan fails only on the calibration samples."""
 
@@ -49,15 +50,16 @@ class Search:
     """Those that the rules are about."""
     finish: Callable[[ir.Model], Conversion]
     """Fits a model to the device."""
-    load: Callable[[ir.Model], Session]
+    load: Callable[[ir.Model], Run]
     """Runs a finished model as the device would."""
 
     def run(self) -> Found:
         plans: list[Plan] = [dict.fromkeys(self.assembler.layers, "plain")]
 
         @lru_cache(maxsize=1)
-        def built(index: int) -> tuple[Conversion, Session]:
+        def built(index: int) -> tuple[Conversion, Run]:
             self.calibration.progress(0, f"writing {len(plans[index])} layers in int8")
+            gc.collect()  # graphs are cycles, which hold the weights of earlier plans
             conversion = self.finish(self.assembler.whole(plans[index]))
             return conversion, self.load(conversion.model)
 
@@ -65,7 +67,7 @@ class Search:
         def measure(index: int, *, held_out: bool = False, margin: float = 1) -> Meter:
             samples = self.held_out if held_out else self.calibration
             step = f"checking {len(plans[index])} layers in int8 on {len(samples):,} samples"
-            return self.checker.measure(built(index)[1].run, samples.read(step), margin)
+            return self.checker.measure(built(index)[1], samples.read(step), margin)
 
         def has_margin(index: int) -> bool:
             return not measure(index, margin=_MARGIN).problems()

@@ -2,7 +2,7 @@
 
 from types import MappingProxyType
 
-from nnconv.plugins.backend import FolderBackend
+from nnconv.plugins.backend import FolderBackend, Quantizer
 from nnconv.plugins.backends.ort import qnn
 from nnconv.plugins.backends.ort.shapes import infer_outputs
 
@@ -15,6 +15,11 @@ class Ort(FolderBackend):
     npus = ("qnn",) if qnn.is_snapdragon() else ()
     platforms = MappingProxyType({"qnn": qnn.CHIPS})
     installation = "pip install --force-reinstall --no-deps onnxruntime"
+
+    def quantizer(self) -> Quantizer:
+        from nnconv.plugins.backends.ort.quantizer import OrtQuantizer
+
+        return OrtQuantizer()
 
 
 BACKENDS = [Ort()]

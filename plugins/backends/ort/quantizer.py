@@ -10,7 +10,7 @@ from onnxruntime.quantization import CalibrationMethod, QuantType, TensorsData
 from onnxruntime.quantization.onnx_quantizer import ONNXQuantizer
 from onnxruntime.quantization.quant_utils import QuantizationMode, add_infer_metadata
 
-from nnconv.converter.quantization.scheme import Int8Scheme, Ranges
+from nnconv.plugins.backend import Int8Scheme, Ranges
 
 
 class OrtQuantizer:

@@ -93,4 +93,7 @@ TARGET = backend.Target(
     ],
     {"permutation": fastest_permutation},
     optional_inputs=False,
+    int8=backend.Int8Scheme(
+        largest_weight=64, float_products=True, fits_first=True, runs_anywhere=True
+    ),
 )

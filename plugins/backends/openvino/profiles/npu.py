@@ -54,4 +54,5 @@ TARGET = backend.Target(
     static_shapes=True,
     optional_inputs=False,
     precision="float16",
+    int8=backend.Int8Scheme(float_products=True),
 )

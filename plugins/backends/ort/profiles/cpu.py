@@ -75,4 +75,5 @@ TARGET = backend.Target(
     ],
     choices.ORT_CPU,
     fast_forms=choices.ORT_FAST_FORMS,
+    int8=backend.Int8Scheme(largest_weight=64, dynamic=True, runs_anywhere=True),
 )
