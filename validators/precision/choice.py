@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # a plain conversion needs none of this, and has to start qui
     from nnconv.validators.precision.request import Checked, Progress, Request
     from nnconv.validators.results import Metrics
 
-type Precision = Literal["float16"]
+type Precision = Literal["float16", "int8"]
 
 
 class _Method(NamedTuple):
@@ -31,6 +31,7 @@ class _Method(NamedTuple):
 _METHODS: Mapping[str | None, _Method] = {
     None: _Method("nnconv.validators.precision.float16:in_own_precision", "snr>=40"),
     "float16": _Method("nnconv.validators.precision.float16:in_float16", "snr>=40"),
+    "int8": _Method("nnconv.validators.precision.int8.conversion:in_int8", "snr>=20"),
 }
 
 

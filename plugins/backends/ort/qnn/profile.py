@@ -54,4 +54,5 @@ TARGET = backend.Target(
     [compiler.REFUSE_DEEP_INT64, backend.fit(PROFILE), backend.empty.REFUSE_EMPTY],
     static_shapes=True,
     precision="float16",
+    int8=backend.Int8Scheme(),
 )

@@ -4,6 +4,7 @@ A layer runs as a small int8 model on the float model's tensors. Its error is th
 result in the float model, through an input made for that, so the whole model loads only once.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -15,8 +16,8 @@ from nnconv.converter.quantization.layers import Layer
 from nnconv.converter.quantization.ranking import Noise
 from nnconv.validators.accuracy.masking import Mask
 from nnconv.validators.models.oracle import Run
-from nnconv.validators.quantization.calibration import Tensors, exposing
-from nnconv.validators.quantization.running import load_float
+from nnconv.validators.precision.int8.calibration import Tensors, exposing
+from nnconv.validators.precision.int8.running import load_fitted
 
 RUINED = 1e6
 """The noise of NaN, and the most that is counted."""
@@ -25,7 +26,7 @@ RUINED = 1e6
 def watch_layers(model: ir.Model, layers: Iterable[Layer]) -> Run:
     """Runs the model for what each layer reads and gives."""
     names = [name for layer in layers for name in (layer.input.name or "", *layer.results)]
-    return load_float(exposing(model, names))
+    return load_fitted(exposing(model, names))
 
 
 def measure_noise(
@@ -38,22 +39,24 @@ def measure_noise(
     """For each part, the power of its noise over that of the signal, summed over `outputs`."""
     layers = [*dict.fromkeys(layer for layer, _ in parts)]
     results = [name for layer in layers for name in layer.results]
-    watched, disturbed = watch_layers(model, layers), load_float(_with_errors(model, results))
+    watched, disturbed = watch_layers(model, layers), load_fitted(_with_errors(model, results))
     no_errors = {_error_of(name): np.zeros((), np.float32) for name in results}
-    signal, noise = np.zeros(len(outputs)), {part: np.zeros(len(outputs)) for part in parts}
+    signal, noise = Counter[str](), {part: Counter[str]() for part in parts}
     for sample in samples:
         exact, inputs = watched(sample), {**sample, **no_errors}
         expected = disturbed(inputs)
-        kept = {name: mask.kept(sample, name, expected[name]) for name in outputs}
-        signal += [_power(expected[name], None, kept[name]) for name in outputs]
+        numbers = [y for y in outputs if y in expected and expected[y].dtype.kind in "biuf"]
+        kept = {y: mask.kept(sample, y, expected[y]) for y in numbers}
+        signal.update({y: _power(expected[y], None, kept[y]) for y in numbers})
         for (layer, form), run in parts.items():
             x = layer.input.name or ""
             errors = {_error_of(y): _error(exact[y], z) for y, z in run({x: exact[x]}).items()}
             got = disturbed(inputs | errors)
-            noise[layer, form] += [_power(expected[y], got[y], kept[y]) for y in outputs]
+            noise[layer, form].update({y: _power(expected[y], got[y], kept[y]) for y in numbers})
     found: dict[Layer, dict[Form, float]] = {layer: {} for layer in layers}
     for (layer, form), powers in noise.items():
-        found[layer][form] = float(np.fmin((powers / np.where(signal, signal, 1)).sum(), RUINED))
+        total = sum(power / (signal[y] or 1) for y, power in powers.items())
+        found[layer][form] = float(np.fmin(total, RUINED))
     return found
 
 

@@ -17,10 +17,12 @@ from nnconv.converter.quantization.assembly import Assembler, Plan
 from nnconv.converter.quantization.layers import Layer
 from nnconv.converter.quantization.ranking import Noise, Work, ranked_plans, savings
 from nnconv.validators.accuracy.meter import Meter
+from nnconv.validators.accuracy.masking import Mask
+from nnconv.validators.precision.request import Request
 from nnconv.validators.models.oracle import Run
-from nnconv.validators.quantization.checking import Checker, Samples
-from nnconv.validators.quantization.running import load_float
-from nnconv.validators.quantization.sensitivity import measure_noise, watch_layers
+from nnconv.validators.precision.int8.checking import Checker
+from nnconv.validators.precision.int8.running import load_fitted
+from nnconv.validators.precision.int8.sensitivity import measure_noise, watch_layers
 
 _MARGIN = 10 ** (1 / 20)
 """1 dB. A plan that only just passes on some samples would fail on as many others."""
@@ -42,12 +44,11 @@ class Found:
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
+    request: Request
     assembler: Assembler
     checker: Checker
-    calibration: Samples
-    held_out: Samples
-    outputs: Sequence[str]
-    """Those that the rules are about."""
+    calibration: Sequence[int]
+    held_out: Sequence[int]
     finish: Callable[[ir.Model], Conversion]
     """Fits a model to the device."""
     load: Callable[[ir.Model], Run]
@@ -58,16 +59,16 @@ class Search:
 
         @lru_cache(maxsize=1)
         def built(index: int) -> tuple[Conversion, Run]:
-            self.calibration.progress(0, f"writing {len(plans[index])} layers in int8")
+            self.request.progress(0, f"writing {len(plans[index])} layers in int8")
             gc.collect()  # graphs are cycles, which hold the weights of earlier plans
             conversion = self.finish(self.assembler.whole(plans[index]))
             return conversion, self.load(conversion.model)
 
         @cache
         def measure(index: int, *, held_out: bool = False, margin: float = 1) -> Meter:
-            samples = self.held_out if held_out else self.calibration
-            step = f"checking {len(plans[index])} layers in int8 on {len(samples):,} samples"
-            return self.checker.measure(built(index)[1], samples.read(step), margin)
+            positions = self.held_out if held_out else self.calibration
+            step = f"checking a model with {len(plans[index])} layers in int8"
+            return self.checker.measure(built(index)[1], step, positions, margin)
 
         def has_margin(index: int) -> bool:
             return not measure(index, margin=_MARGIN).problems()
@@ -88,10 +89,14 @@ class Search:
             meter = measure(index)
         return Found(plans[index], *built(index), meter)
 
+    def without_int8(self) -> Meter:
+        run = self.load(self.finish(self.assembler.model.clone()).model)
+        return self.checker.measure(run, "checking the float model", self.held_out)
+
     @cached_property
     def work(self) -> Mapping[Layer, Work]:
         model, layers = self.assembler.model, self.assembler.layers
-        (sample,) = self.calibration.first(1).read("counting the work of each layer")
+        (sample,) = self.request.samples("counting the work", self.calibration[:1])
         tensors = watch_layers(model, layers)(sample.inputs)
         return {layer: Work.of(layer, tensors) for layer in layers}
 
@@ -100,10 +105,17 @@ class Search:
         choices = [(x, form) for x, work in self.work.items() for form in savings(x, work)]
         parts = {}
         for layer, form in choices:
-            self.calibration.progress(len(parts) / len(choices), "writing each layer in int8")
-            parts[layer, form] = load_float(self.assembler.alone(layer, form).clone())
+            self.request.progress(len(parts) / len(choices), "writing each layer in int8")
+            parts[layer, form] = load_fitted(self.assembler.alone(layer, form).clone())
         cost = len(parts) * sum(work.multiply_adds for work in self.work.values())
         count = min(max(_NOISE_BUDGET // (cost or 1), 1), _MOST_NOISE_SAMPLES)
-        samples = self.calibration.first(count).read("measuring the noise of each layer")
-        inputs, mask = (sample.inputs for sample in samples), self.checker.new_meter().mask
-        return measure_noise(self.assembler.model, parts, inputs, mask, self.outputs)
+        request = self.request
+        samples = request.samples("measuring each layer's noise", sorted(self.calibration[:count]))
+        ruled = {rule.output for rule in request.criteria.require}
+        return measure_noise(
+            self.assembler.model,
+            parts,
+            (sample.inputs for sample in samples),
+            Mask(request.source, request.criteria.mask),
+            [name for name in request.source.output_types if ruled & {None, name}],
+        )

@@ -13,16 +13,16 @@ import onnx_ir as ir
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.quantization.assembly import Probe
 from nnconv.converter.quantization.forms import Channels
-from nnconv.validators.quantization.running import load_float
+from nnconv.validators.precision.int8.running import load_fitted
 
 type Tensors = Mapping[str, Array]
 
 
 def calibrate(
-    samples: Iterable[Tensors], mask: str | None, model: ir.Model, probes: Sequence[Probe]
+    model: ir.Model, probes: Sequence[Probe], samples: Iterable[Tensors], mask: str | None
 ) -> dict[Probe, Channels]:
     """Masked positions are left out, and values that are not finite count as 0."""
-    run = load_float(exposing(model, (name for name, _ in probes)))
+    run = load_fitted(exposing(model, (name for name, _ in probes)))
     seen, counts = dict[Probe, Channels](), Counter[Probe]()
     for sample in samples:
         tensors = run(sample)

@@ -1,6 +1,6 @@
 """Splits the user's samples, and holds a model's outputs on either part to the rules."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,52 +10,29 @@ import xxhash
 from nnconv.converter.errors import InputError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.validators.accuracy.meter import Meter
-from nnconv.validators.cases.data_set import DataSet, NamedExample
+from nnconv.validators.cases.data_set import NamedExample
 from nnconv.validators.models.oracle import Run
-from nnconv.validators.quantization.calibration import Tensors
+from nnconv.validators.precision.int8.calibration import Tensors
+from nnconv.validators.precision.request import Request
 
-type Progress = Callable[[float, str], None]
-"""Is told how much of a step is done, and what the step is."""
-
-FEWEST_SAMPLES = 8
-_MOST_CALIBRATION_SAMPLES = 64
+_FEWEST_SAMPLES, _MOST_CALIBRATION_SAMPLES = 8, 64
 _MOST_STORED_BYTES = 1 << 30
 
 
-@dataclass(frozen=True)
-class Samples:
-    """Some of a data set's samples. They are read anew each time."""
+def split(request: Request) -> tuple[list[int], list[int]]:
+    """The positions of the samples to calibrate on, and of those held out. None is there twice.
 
-    data: DataSet
-    positions: Sequence[int]
-    progress: Progress
-
-    def __len__(self) -> int:
-        return len(self.positions)
-
-    def first(self, count: int) -> Samples:
-        return Samples(self.data, self.positions[:count], self.progress)
-
-    def read(self, step: str) -> Iterator[NamedExample]:
-        for done, sample in enumerate(self.data.read(sorted(self.positions))):
-            self.progress(done / len(self), step)
-            yield sample
-
-
-def split(data: DataSet, progress: Progress) -> tuple[Samples, Samples]:
-    """Those to calibrate on, and those held out. A sample that is there twice is used once.
-
-    A hash of its content decides, since samples often come sorted by class or by length.
+    A hash of its content places a sample, since samples often come sorted by class or by length.
     """
-    positions = {_digest(sample.inputs): sample.position for sample in data}
-    if len(positions) < FEWEST_SAMPLES:
-        raise InputError(
-            f"int8 needs at least {FEWEST_SAMPLES} different samples, and it has {len(positions)}",
-            "half of them calibrate the model and half check it: give 32 or more real inputs",
-        )
+    hint = "half of them calibrate the model and half check it: give 32 or more real inputs"
+    if request.data is None:
+        raise InputError("int8 needs samples, from --data", hint)
+    positions = {_digest(sample.inputs): sample.position for sample in request.samples("reading")}
+    if (count := len(positions)) < _FEWEST_SAMPLES:
+        raise InputError(f"int8 needs {_FEWEST_SAMPLES} different samples; --data has {count}", hint)
     shuffled = [positions[digest] for digest in sorted(positions)]
-    half = min(len(shuffled) // 2, _MOST_CALIBRATION_SAMPLES)
-    return Samples(data, shuffled[:half], progress), Samples(data, shuffled[half:], progress)
+    half = min(count // 2, _MOST_CALIBRATION_SAMPLES)
+    return shuffled[:half], shuffled[half:]
 
 
 def _digest(inputs: Tensors) -> int:
@@ -70,19 +47,19 @@ def _digest(inputs: Tensors) -> int:
 class Checker:
     """Keeps the float model's outputs in files in `scratch`, as far as there is room."""
 
+    request: Request
     oracle: Run
-    new_meter: Callable[[], Meter]
     scratch: Path
     _names: list[str] = field(default_factory=list)
     _room: int = _MOST_STORED_BYTES
 
-    def measure(self, run: Run, samples: Iterable[NamedExample], margin: float = 1) -> Meter:
+    def measure(self, run: Run, step: str, positions: Sequence[int], margin: float = 1) -> Meter:
         """As if the model were `margin` times as far from the float model as it is."""
-        meter = self.new_meter()
-        for sample in samples:
+        meter = Meter(self.request.source, self.request.criteria)
+        for sample in self.request.samples(step, sorted(positions)):
             floats, got = self._floats(sample), run(sample.inputs)
             if margin != 1:
-                got = {name: _magnified(x, floats[name], margin) for name, x in got.items()}
+                got = {name: _magnified(got[name], x, margin) for name, x in floats.items()}
             meter.add(sample.name, sample.inputs, got, {**floats, **sample.expected})
         return meter
 
