@@ -20,7 +20,7 @@ SMALLEST_INT8_SHARE = 0.25
 """A model with less of its layers' multiply-adds in int8 does not count as an int8 model."""
 
 _SMALLEST_GAIN = 10 ** (-0.5 / 10)
-_SAVED_PER_MULTIPLY_ADD = 0.55
+_SAVED_PER_MULTIPLY_ADD, _SAVED_PER_WEIGHT = 0.55, 3
 # For each element that a layer reads or writes.
 _SMOOTHING, _CHANGE_OF_TYPE_AND_LAYOUT = 45, 30
 
@@ -35,23 +35,20 @@ class Work:
     @classmethod
     def of(cls, layer: Layer, tensors: Mapping[str, Array]) -> Work:
         sizes = [tensors[name].size for name in layer.results]
-        shapes = [product.shape for product in layer.products]
-        per_result = {
-            "convolution": [math.prod(shape[1:]) for shape in shapes],
-            "matrix": [shape[0] for shape in shapes],
-            "table": [0],
-        }
-        return cls(
-            math.sumprod(sizes, per_result[layer.kind]),
-            tensors[layer.input.name or ""].size + sum(sizes),
-        )
+        depths = [
+            math.prod(x.shape[1:]) if layer.kind == "convolution" else x.shape[0]
+            for x in layer.products
+        ]
+        multiply_adds = 0 if layer.kind == "table" else int(math.sumprod(sizes, depths))
+        return cls(multiply_adds, tensors[layer.input.name or ""].size + sum(sizes))
 
 
 def savings(layer: Layer, work: Work) -> dict[Form, float]:
     """The time that each form of the layer saves against float32."""
-    plain = _SAVED_PER_MULTIPLY_ADD * work.multiply_adds + 1
-    if layer.kind == "table":  # it saves space, which counts as if it were read once
-        return {"plain": math.prod(layer.products[0].shape)}
+    weights = sum(math.prod(product.shape) for product in layer.products)
+    if layer.kind == "table":  # it saves space, which counts as if that were time
+        return {"plain": weights}
+    plain = _SAVED_PER_MULTIPLY_ADD * work.multiply_adds + _SAVED_PER_WEIGHT * weights
     if layer.kind == "convolution":  # a float one among int8 ones has its data converted twice
         return {"plain": plain + _CHANGE_OF_TYPE_AND_LAYOUT * work.elements}
     return {"plain": plain, "smoothed": max(plain - _SMOOTHING * (work.elements + 1), plain / 4)}

@@ -1,3 +1,4 @@
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from nnconv.converter.settings import EXTERNAL_DATA_BYTES, Settings
 _MEGABYTE = 1_000_000
 
 Precision = Annotated[
-    str | None, Option(metavar="float16", help="Write a narrower model, checked on --data.")
+    str | None, Option(metavar="float16|int8", help="Write a narrower model, checked on --data.")
 ]
 
 
@@ -44,8 +45,11 @@ def command(
     """Convert graphs to ONNX models."""
     given = common.keywords(locals(), "external_above", "verbose")
     from nnconv.api.conversion import convert
+    from nnconv.cli.progress import ProgressDisplay
 
-    models = convert(**given, external_above=round(external_above * _MEGABYTE))
+    with closing(ProgressDisplay()) as display:
+        limit = round(external_above * _MEGABYTE)
+        models = convert(**given, external_above=limit, progress=display.sample)
     for model in models:
         for path in filter(None, (model.path, model.data_path)):
             print(printable(str(path)), flush=verbose)

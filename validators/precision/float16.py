@@ -26,7 +26,6 @@ from nnconv.converter.pipeline import Conversion
 from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.accuracy.simulation import load_literally, load_rounded
 from nnconv.validators.precision.request import Checked, Request
-from nnconv.validators.results import metric_text
 
 _FEW_SAMPLES = 4
 _FEW_NODES, _FEW_SHARE = 4, 0.1
@@ -166,11 +165,7 @@ def _blame(loss: Loss) -> str:
 
 
 def _checked(request: Request, conversion: Conversion, meter: Meter, where: str) -> Checked:
-    lines = [f"checked {where}, {_samples(request)}"]
-    for name, values in meter.metrics().items():
-        shown = {x.metric for x in request.criteria.require if x.output in (None, name)} | {"snr"}
-        found = [f"{key} {metric_text(key, x)}" for key, x in values.items() if key in shown]
-        lines.append(f"{name}: {', '.join(found)}")
+    lines = [f"checked {where}, {_samples(request)}", *request.figures(meter)]
     return Checked(replace(conversion, notes=[*conversion.notes, "\n".join(lines)]), meter)
 
 

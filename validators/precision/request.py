@@ -19,6 +19,7 @@ from nnconv.validators.cases.data_set import DataSet, NamedExample
 from nnconv.validators.models.oracle import Run
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import Criteria
+from nnconv.validators.results import metric_text
 
 type Progress = Callable[[float, str], None]
 """Is told the share of a step that is done, and what the step is."""
@@ -68,6 +69,13 @@ class Request:
                 expected = beside.submit(self.expected, sample)
                 meter.add(sample.name, sample.inputs, run(sample.inputs), expected.result())
         return meter
+
+    def figures(self, meter: Meter) -> Iterator[str]:
+        """A line for each output, with its snr and the metrics that the rules name."""
+        for name, values in meter.metrics().items():
+            shown = {x.metric for x in self.criteria.require if x.output in (None, name)} | {"snr"}
+            found = [f"{key} {metric_text(key, x)}" for key, x in values.items() if key in shown]
+            yield f"{name}: {', '.join(found)}"
 
     def expected(self, sample: NamedExample) -> Mapping[str, Array]:
         """The sample's own, or else the oracle's. Those are kept, as far as there is room."""

@@ -29,7 +29,9 @@ def split(request: Request) -> tuple[list[int], list[int]]:
         raise InputError("int8 needs samples, from --data", hint)
     positions = {_digest(sample.inputs): sample.position for sample in request.samples("reading")}
     if (count := len(positions)) < _FEWEST_SAMPLES:
-        raise InputError(f"int8 needs {_FEWEST_SAMPLES} different samples; --data has {count}", hint)
+        raise InputError(
+            f"int8 needs {_FEWEST_SAMPLES} different samples; --data has {count}", hint
+        )
     shuffled = [positions[digest] for digest in sorted(positions)]
     half = min(count // 2, _MOST_CALIBRATION_SAMPLES)
     return shuffled[:half], shuffled[half:]

@@ -80,11 +80,14 @@ def in_int8(request: Request) -> Checked:
         speedup = None
         if scheme.runs_anywhere:
             (inputs,) = _inputs(request, "timing", held_out[:1])
-            speedup = _speedup(oracle if target.name == "ort:cpu" else load(floats), found.run, inputs)
+            speedup = _speedup(
+                oracle if target.name == "ort:cpu" else load(floats), found.run, inputs
+            )
+    summary = "\n".join(report.summary(search, found, floats, speedup))
     conversion = replace(
         found.conversion,
         changes=[*prepared.changes, ("int8", len(found.plan)), *found.conversion.changes],
-        notes=[*prepared.notes, *found.conversion.notes, *report.notes(search, found, floats, speedup)],
+        notes=[*prepared.notes, *found.conversion.notes, summary],
     )
     return Checked(conversion, found.meter)
 
@@ -117,7 +120,9 @@ def _prepared(request: Request, scheme: Int8Scheme, calibration: Sequence[int]) 
     return replace(conversion, notes=[*conversion.notes, note])
 
 
-def _loader(request: Request, scheme: Int8Scheme, resources: ExitStack) -> Callable[[ir.Model], Run]:
+def _loader(
+    request: Request, scheme: Int8Scheme, resources: ExitStack
+) -> Callable[[ir.Model], Run]:
     """A device that only some machines have is simulated on all, so that all write one model."""
     if not scheme.runs_anywhere:
         in_float16 = request.target.precision == "float16"
@@ -134,7 +139,9 @@ def _loader(request: Request, scheme: Int8Scheme, resources: ExitStack) -> Calla
 
 def _oracle(request: Request) -> Run:
     """The model that a plain `convert` writes."""
-    model = convert_graph(request.source.for_lowering(), Ort().target("cpu"), request.settings).model
+    model = convert_graph(
+        request.source.for_lowering(), Ort().target("cpu"), request.settings
+    ).model
     with unchecked_file(model) as path:
         return load_on_cpu(path, threads=1)
 

@@ -11,13 +11,12 @@ from nnconv.converter.quantization.layers import Layer
 from nnconv.converter.quantization.ranking import int8_share
 from nnconv.validators.precision.int8.search import Found, Search
 from nnconv.validators.precision.int8.sensitivity import RUINED
-from nnconv.validators.precision.request import metric_lines
 
 _MOST_BLAMED = 5
 _NOTICEABLE_SPEEDUP = 1.05
 
 
-def notes(search: Search, found: Found, floats: ir.Model, speedup: float | None) -> Iterator[str]:
+def summary(search: Search, found: Found, floats: ir.Model, speedup: float | None) -> Iterator[str]:
     layers, plan, device = search.assembler.layers, found.plan, search.request.target.name
     smoothed = sum(form == "smoothed" for form in plan.values())
     dynamic = sum(search.assembler.is_dynamic(layer) for layer in plan)
@@ -25,9 +24,10 @@ def notes(search: Search, found: Found, floats: ir.Model, speedup: float | None)
     counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items() if count)
     sizes = f"{_size(found.conversion.model)} of weights, from {_size(floats)}"
     yield f"{len(plan)} of {len(layers)} layers are in int8 ({counts}): {sizes}"
-    left = [_name(layer) for layer in layers if layer not in plan]
-    yield "\n".join(["left in float:", *left]) if left else "no layer is left in float"
-    yield "\n".join([f"checked {_where(search)}", *metric_lines(search.request, found.meter)])
+    left = [f"  {_name(layer)}" for layer in layers if layer not in plan]
+    yield from ["left in float:", *left] if left else ()
+    yield f"checked {_where(search)}:"
+    yield from (f"  {line}" for line in search.request.figures(found.meter))
     if speedup is None:
         yield f"it has not been run or timed on {device}"
     elif speedup < _NOTICEABLE_SPEEDUP:
@@ -42,13 +42,17 @@ def refusal(search: Search, found: Found) -> CheckFailed:
         lines += ["it fails even with every layer in float:", *problems]
         return CheckFailed("\n".join(lines), "nothing was written; `nnconv explain` finds why")
     share, total = int8_share(found.plan, search.work), len(search.assembler.layers)
-    lines.append(f"the best has {len(found.plan)} of {total} layers in int8, {share:.0%} of the work")
+    lines.append(
+        f"the best has {len(found.plan)} of {total} layers in int8, {share:.0%} of the work"
+    )
     lines += [*found.meter.problems(), "the layers to blame, with the snr that each gives alone:"]
     noise = {layer: min(powers.values()) for layer, powers in search.noise.items()}
     for layer in sorted(noise, key=noise.__getitem__, reverse=True)[:_MOST_BLAMED]:
         if power := noise[layer]:
             snr = "NaN, or only noise" if power >= RUINED else f"{-10 * math.log10(power):.1f} dB"
-            lines.append(f"  {_name(layer)}: {snr}{'' if layer in found.plan else ', left in float'}")
+            lines.append(
+                f"  {_name(layer)}: {snr}{'' if layer in found.plan else ', left in float'}"
+            )
     ways = "use --mask if the data has padding, --precision float16, or a rule that asks for less"
     return CheckFailed("\n".join(lines), f"nothing was written; {ways}")
 

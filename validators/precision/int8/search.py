@@ -14,15 +14,16 @@ import onnx_ir as ir
 
 from nnconv.converter.pipeline import Conversion
 from nnconv.converter.quantization.assembly import Assembler, Plan
+from nnconv.converter.quantization.forms import Form
 from nnconv.converter.quantization.layers import Layer
 from nnconv.converter.quantization.ranking import Noise, Work, ranked_plans, savings
-from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.accuracy.masking import Mask
-from nnconv.validators.precision.request import Request
+from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.models.oracle import Run
 from nnconv.validators.precision.int8.checking import Checker
 from nnconv.validators.precision.int8.running import load_fitted
 from nnconv.validators.precision.int8.sensitivity import measure_noise, watch_layers
+from nnconv.validators.precision.request import Request
 
 _MARGIN = 10 ** (1 / 20)
 """1 dB. A plan that only just passes on some samples would fail on as many others."""
@@ -103,7 +104,7 @@ class Search:
     @cached_property
     def noise(self) -> Noise:
         choices = [(x, form) for x, work in self.work.items() for form in savings(x, work)]
-        parts = {}
+        parts: dict[tuple[Layer, Form], Run] = {}
         for layer, form in choices:
             self.request.progress(len(parts) / len(choices), "writing each layer in int8")
             parts[layer, form] = load_fitted(self.assembler.alone(layer, form).clone())
