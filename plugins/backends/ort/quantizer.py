@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import onnx
 import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
 from onnxruntime import quantization
 from onnxruntime.quantization import CalibrationMethod, QuantType, TensorsData
 from onnxruntime.quantization.onnx_quantizer import ONNXQuantizer
@@ -67,13 +68,14 @@ def _annotated(model: ir.Model) -> onnx.ModelProto:
 
 
 def _like(source: ir.Model, proto: onnx.ModelProto) -> ir.Model:
-    """The tools' result, in order, and without their signature."""
+    """The tools' result, in order, with types, and without their signature."""
     model = ir.serde.deserialize_model(proto)
     model.graph.sort()
     # The tensors would keep the whole message alive, float weights included.
     for x in model.graph.initializers.values():
         if x.const_value is not None and x.dtype != ir.DataType.STRING:
             x.const_value = ir.Tensor(x.const_value.numpy(), x.const_value.dtype, name=x.name)
+    ShapeInferencePass(strict_mode=False)(model)
     model.producer_name, model.producer_version = source.producer_name, source.producer_version
     model.metadata_props.clear()
     model.metadata_props.update(source.metadata_props)
