@@ -53,9 +53,13 @@ def residual_block(opset=21):
             [head] y = Gemm <transB = 1> (f, w4, b4)
         }""",
         opset,
-        **{"w1": kernels(1, 16, 8, 3, 3), "b1": normal(2, 16), "w2": kernels(3, 16, 1, 3, 3)},
-        **{"w3": kernels(4, 16, 16, 1, 1), "b3": normal(5, 16)},
-        **{"w4": normal(6, 10, 16), "b4": normal(7, 10)},
+        w1=kernels(1, 16, 8, 3, 3),
+        b1=normal(2, 16),
+        w2=kernels(3, 16, 1, 3, 3),
+        w3=kernels(4, 16, 16, 1, 1),
+        b3=normal(5, 16),
+        w4=normal(6, 10, 16),
+        b4=normal(7, 10),
     )
     return model, lambda seed: {"x": normal(seed, 1, 8, 12, 12)}
 
@@ -106,7 +110,9 @@ def language_model():
             t = Transpose(table)
             y = MatMul(h, t)
         }""",
-        **{"table": table, "wq": weights(2, 64, 64), "wk": weights(3, 64, 64)},
+        table=table,
+        wq=weights(2, 64, 64),
+        wk=weights(3, 64, 64),
         bias=normal(4, 64),
     )
     return model, lambda seed: {"ids": np.random.default_rng(seed).integers(1000, size=(1, 8))}
