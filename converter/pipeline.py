@@ -43,7 +43,9 @@ def passes_for(target: Target, settings: Settings) -> list[Pass]:
     chosen = [*target.optimizations, *target.fast_forms] if settings.optimize else []
     chosen = [step for stage in STAGES for step in chosen if step.stage == stage]
     repairs = [REPAIR] if target.precision == "float16" else []
-    return [*chosen, *repairs, *target.fitting, *downgrade(settings.opset)]
+    # An older opset has some operators in pieces, such as a norm's squares.
+    older = [*downgrade(settings.opset), *repairs] if settings.opset else []
+    return [*chosen, *repairs, *target.fitting, *older]
 
 
 def context_for(

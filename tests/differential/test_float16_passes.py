@@ -11,10 +11,10 @@ import pytest
 from nnconv.converter.frontends.onnx_model import prepare
 from nnconv.converter.passes.framework import Pass
 from nnconv.converter.passes.opset_upgrade import emitter_for
-from nnconv.converter.passes.precision.probes import measure_losses, measure_peaks
+from nnconv.converter.passes.precision.probes import measure_peaks
 from nnconv.converter.passes.precision.repairs import repair
 from nnconv.converter.passes.precision.retyping import narrow
-from nnconv.converter.passes.precision.rounding import simulate
+from nnconv.converter.passes.precision.rounding import round_on_demand, simulate
 from nnconv.converter.passes.precision.scaling import Scaling
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Reading
@@ -55,7 +55,14 @@ def test_any_model_can_be_narrowed_simulated_and_measured(checker, plugins):
             continue
         evaluate = evaluator(inputs)
         assert all(peak >= 0 for peak in measure_peaks(model, evaluate).values())
-        assert not any(np.isnan(loss.snr) for loss in measure_losses(model, evaluate))
+        op = emitter_for(model.clone())
+        switches, names = round_on_demand(op)
+        (plain,), (unrounded,) = (
+            evaluate(model),
+            evaluator(inputs | {switches: np.zeros(len(names), bool)})(op.model),
+        )
+        for name, x in plain.items():
+            np.testing.assert_array_equal(unrounded[name], x, f"seed {seed}")
         for everything in (False, True):
             op = emitter_for(model.clone())
             if not everything:

@@ -1,9 +1,10 @@
 """Makes a model right in float16 on the user's samples, and proves it in a simulation.
 
 The repairs come first, then scaling by measured ranges. If that is not enough and the device has
-float32, the nodes that lose the most stay in it, twice as many at each try.
+float32, the nodes that do most harm stay in it, twice as many at each try.
 """
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,20 +16,20 @@ from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.passes.fitting.old_opsets import OpsetTooOld
 from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.passes.framework import Context, Pass
-from nnconv.converter.passes.precision.limits import LARGEST
 from nnconv.converter.passes.precision.nodes import OLDEST_OPSET
 from nnconv.converter.passes.precision.overflows import certain_overflows
-from nnconv.converter.passes.precision.probes import Loss, measure_losses, measure_peaks
+from nnconv.converter.passes.precision.probes import measure_peaks
 from nnconv.converter.passes.precision.retyping import narrow
 from nnconv.converter.passes.precision.scaling import Scaling, is_far_from_the_limits
 from nnconv.converter.passes.schedule import REFUSE_OVERFLOWS
 from nnconv.converter.pipeline import Conversion
 from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.accuracy.simulation import load_literally, load_rounded
+from nnconv.validators.precision.blame import Culprit, culprits
 from nnconv.validators.precision.request import Checked, Request
 
 _FEW_SAMPLES = 4
-_FEW_NODES, _FEW_SHARE = 4, 0.1
+_FEW_NODES, _FEW_SHARE = 4, 0.25
 """At most this many nodes stay in float32 for their accuracy, or this share if that is more."""
 _BLAMED = 3
 
@@ -55,8 +56,8 @@ class _Float16:
         self._peaks: dict[str | None, float] | None = None
         self._is_glimpse = False
         """Whether the peaks are of only a few samples, because those came nowhere near a limit."""
-        self._overflowing: set[str | None] = set()
-        """The nodes that make or read a value that scaling left out of range."""
+        self._overflowing: dict[str | None, str] = {}
+        """The nodes that make or read a value that scaling left out of range, and how far."""
         self._scaled: ir.Model
         """The model as it was just before it was narrowed."""
 
@@ -70,11 +71,11 @@ class _Float16:
             meter = self._simulate(conversion)
         if meter.problems():
             worst = meter.worst_sample()
-            positions = [worst.position if worst else 0, *range(request.count)]
-            few = [*dict.fromkeys(positions)][:_FEW_SAMPLES]
-            losses = measure_losses(self._scaled, partial(self._evaluate, "finding layers", few))
-            losses.sort(key=lambda loss: loss.snr)
-            tries = [*_growing(losses)] if self._has_float32 else []
+            position = worst.position if worst else 0
+            failing = {name for name, _ in meter.unmet()}
+            found = culprits(request, self._scaled, position, failing)
+            few = [*dict.fromkeys([position, *range(request.count)])][:_FEW_SAMPLES]
+            tries = [*_growing(found)] if self._has_float32 else []
             for kept in tries:
                 conversion = self._convert(kept)
                 if kept is tries[-1] or not self._simulate(conversion, few).problems():
@@ -82,7 +83,7 @@ class _Float16:
                     if not meter.problems():
                         break
             else:
-                raise self._failure(meter, losses, len(tries[-1]) if tries else 0)
+                raise self._failure(meter, found, len(tries[-1]) if tries else 0)
         return _checked(request, conversion, meter, "in a simulation of float16")
 
     def _convert(self, kept: Collection[str | None]) -> Conversion:
@@ -124,9 +125,12 @@ class _Float16:
         if exponents := scaling.run():
             some = f"{len(exponents)} value{'s' * (len(exponents) > 1)}"
             context.note(f"scaled {some} by powers of two, to fit float16's range")
-        nodes = [node for x in scaling.overflows for node in (x.producer(), *x.consumers())]
-        nodes += [node for node, _ in certain_overflows(graph)]
-        self._overflowing = {node.name for node in nodes if node and node.graph}
+        self._overflowing = {
+            node.name: f"a value reaches {peak:.6g}"
+            for x, peak in scaling.overflows.items()
+            for node in (x.producer(), *x.consumers())
+            if node is not None
+        } | {node.name: cause for node, cause in certain_overflows(graph)}
         self._scaled = model.clone()
         return len(exponents)
 
@@ -137,31 +141,33 @@ class _Float16:
             context.note(f"kept in float32: {', '.join(dict.fromkeys(places[:_BLAMED]))}{more}")
         return narrow(context.op, kept)
 
-    def _failure(self, meter: Meter, losses: Sequence[Loss], kept: int) -> CheckFailed:
+    def _failure(self, meter: Meter, found: Sequence[Culprit], kept: int) -> CheckFailed:
         request = self._request
         how = f", even with {kept} nodes in float32" if kept else ""
         lines = [f"it falls short in a simulation of float16, {_samples(request)}{how}"]
-        lines += [*meter.problems(), *map(_blame, losses[:_BLAMED])]
-        way_out = "check it on real samples with --data"
-        if request.data is not None:
-            way_out = "use --mask if the outputs have padding, or ask for less with --require"
+        lines += [*meter.problems(), *map(self._blame, found[:_BLAMED])]
+        way_out = "--require sets the rules, and --mask leaves padding out"
+        way_out = "check it on real samples with --data" if request.data is None else way_out
         return CheckFailed("\n".join(lines), f"nothing was written; {way_out}")
 
+    def _blame(self, culprit: Culprit) -> str:
+        ends = dict.fromkeys(place_of(culprit.nodes[index]) for index in (0, -1))
+        for name in culprit.nodes:
+            if name in self._overflowing:
+                return f"{place_of(name)} overflows float16: {self._overflowing[name]}"
+        result = (
+            f"{culprit.snr:.1f} dB" if math.isfinite(culprit.snr) else "errors that are not finite"
+        )
+        return f"rounding only {' to '.join(ends)} gives {result}"
 
-def _growing(losses: Sequence[Loss]) -> Iterator[list[str | None]]:
-    """Ever more of the nodes that lose most, each with those that would round its operands."""
-    nodes = (x for y in losses for x in (y.node, *y.node.predecessors()))
-    ranked = [*dict.fromkeys(node.name for node in nodes)]
+
+def _growing(found: Sequence[Culprit]) -> Iterator[list[str]]:
+    """Ever more of the nodes that do most harm, but never all."""
+    ranked = [name for culprit in found for name in culprit.nodes]
     most = min(max(_FEW_NODES, int(_FEW_SHARE * len(ranked))), len(ranked) - 1)
-    for power in range(most.bit_length() if most > 0 else 0):
-        yield ranked[: min(2 << power, most)]
-
-
-def _blame(loss: Loss) -> str:
-    place = place_of(loss.node.name or "")
-    if loss.snr == float("-inf") and (peak := max(loss.operand_peak, loss.result_peak)) > LARGEST:
-        return f"{place} overflows: it meets values up to {peak:.6g}, past {LARGEST:g}"
-    return f"{place} has an snr of {loss.snr:.1f} dB by its own rounding"
+    for count in dict.fromkeys(min(2**power, most) for power in range(most.bit_length() + 1)):
+        if count > 0:
+            yield ranked[:count]
 
 
 def _checked(request: Request, conversion: Conversion, meter: Meter, where: str) -> Checked:

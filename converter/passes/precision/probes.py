@@ -1,8 +1,6 @@
 """Measures a model's values on data, by giving a copy of it outputs that sum them up."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -10,18 +8,14 @@ from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.graph.datatypes import FLOAT32, Array
-from nnconv.converter.passes.framework import again
 from nnconv.converter.passes.matching import operand, producer
 from nnconv.converter.passes.opset_upgrade import emitter_for
 from nnconv.converter.passes.precision.limits import SURELY_A_MASK
 from nnconv.converter.passes.precision.nodes import (
     REARRANGING,
     Reduction,
-    has_body,
-    known_in_advance,
     remove_unused,
 )
-from nnconv.converter.passes.precision.rounding import data_positions, rounder
 
 type Evaluate = Callable[[ir.Model], Iterable[Mapping[str, Array]]]
 """Runs a model, as it is written, and gives its outputs for each sample."""
@@ -44,48 +38,6 @@ def measure_peaks(model: ir.Model, evaluate: Evaluate, masks: bool = False) -> P
         if (node := producer(x, *REARRANGING)) and node.inputs[0] in peaks:
             peaks[x] = peaks[operand(node, 0)]
     return peaks
-
-
-class Loss(NamedTuple):
-    """What float16 does to one node when it is given the true operands."""
-
-    node: ir.Node
-    snr: float
-    """In dB. Minus infinity if a number overflows."""
-    operand_peak: float
-    result_peak: float
-
-
-def measure_losses(model: ir.Model, evaluate: Evaluate) -> list[Loss]:
-    """For each node of a float32 model's main graph that computes in floats, in their order."""
-    op, named = _copy(model)
-    known, rounded = known_in_advance(model.graph), rounder(op)
-    nodes, readings = [], []
-    for node in model.graph:
-        result = node.outputs[0]
-        if node.domain or has_body(node) or result in known or result.dtype != FLOAT32:
-            continue
-        true, positions = named[result.name], data_positions(node)
-        operands = [x and named[x.name] for x in node.inputs]
-        given = [rounded(x) if x and i in positions else x for i, x in enumerate(operands)]
-        error = op.Sub(rounded(again(op, node, *given)[0]), true)
-        # Infinity less infinity is no error.
-        error = op.Where(op.Less(op.Abs(true), math.inf), error, 0.0)
-        sizes = [_whole(op, "ReduceMax", op.Abs(operands[i])) for i in positions]
-        readings += [
-            _whole(op, "ReduceL2", true),
-            _whole(op, "ReduceL2", error),
-            op.Max(*sizes, 0.0) if sizes else op.const(0, FLOAT32),
-            _whole(op, "ReduceMax", op.Abs(true)),
-        ]
-        nodes.append(node)
-    rows = np.reshape([*_readings(op, readings, evaluate)], (-1, len(nodes) or 1, 4))
-    with np.errstate(all="ignore"):
-        signal, noise = (rows[..., :2] ** 2).sum(0).T
-        snr = np.where(noise == 0, np.inf, 10 * np.log10(signal / noise))
-    snr = np.where(np.isfinite(noise), snr, -np.inf)
-    peaks = np.nan_to_num(rows[..., 2:], nan=0, posinf=0).max(0, initial=0)
-    return [Loss(node, float(snr[i]), *map(float, peaks[i])) for i, node in enumerate(nodes)]
 
 
 def _float32_values(graph: ir.Graph) -> list[Value]:
