@@ -50,6 +50,10 @@ def pywebnn() -> Path:
     return python_peer("pywebnn", "3.12", *pins.split())
 
 
+def onnxconverter_common() -> Path:
+    return python_peer("onnxconverter-common", "3.13", "onnxconverter-common==1.16.0")
+
+
 def _install_once(folder: Path, wanted: str, install: Callable[[], object]) -> None:
     receipt = folder / "installed.txt"
     with FileLock(f"{folder}.lock"):
