@@ -10,9 +10,12 @@ import onnx_ir as ir
 from nnconv.converter.errors import InputError, NnconvError, UnsupportedError, located
 from nnconv.converter.files import AnyPath
 from nnconv.converter.frontends.formats import read_sources
-from nnconv.converter.graph.datatypes import type_name
+from nnconv.converter.graph.datatypes import Array, type_name
 from nnconv.converter.graph.dims import Shape
+from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.passes.framework import Context, Pass
+from nnconv.converter.passes.precision.limits import LARGEST
+from nnconv.converter.passes.precision.probes import measure_peaks
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.settings import Settings
 from nnconv.converter.source import Example, Reading, only_source
@@ -20,8 +23,10 @@ from nnconv.converter.target import Target
 from nnconv.plugins.devices import device_names, full_name
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.accuracy.sample_data import complete_inputs
+from nnconv.validators.cases.data_set import DataSet, open_data
 from nnconv.validators.cases.model_folder import cases
 from nnconv.validators.models.kinds import source_model
+from nnconv.validators.models.oracle import load_unoptimized
 from nnconv.validators.models.source_model import SourceModel
 
 _AROUND_A_REFUSAL = (
@@ -56,6 +61,15 @@ class DeviceFit:
 
 
 @dataclass(frozen=True)
+class LargeTensor:
+    name: str
+    place: str
+    """The operator that gives it."""
+    peak: float
+    """Its largest finite magnitude in any sample."""
+
+
+@dataclass(frozen=True)
 class Inspection:
     """What a model holds, and what stands between it and each device."""
 
@@ -67,18 +81,22 @@ class Inspection:
     weights: int
     weight_bytes: int
     devices: Sequence[DeviceFit]
+    past_float16: Sequence[LargeTensor] | None
+    """In the order that they are computed. None without `data`."""
 
 
 def inspect(
     source: AnyPath,
     *,
     devices: str | Sequence[str] = ("cpu", "gpu", "npu"),
+    data: AnyPath | None = None,
     select: str | None = None,
     settings: Settings | None = None,
 ) -> Inspection:
     """Describe one graph, and convert it for each device without writing anything.
 
-    The devices need not be present: the answers come from their profiles.
+    The devices need not be present: the answers come from their profiles. With `data`, the
+    source runs on the CPU, to find the tensors that float16 cannot hold.
     """
     settings = settings or Settings()
     plugins = load_plugins(settings.plugins)
@@ -89,11 +107,14 @@ def inspect(
         for name in (device_names(plugins.backends) if given == "all" else [given])
     ]
     sources = read_sources(Path(source), reading)
-    with located(sources[0].path if sources else source):
+    with located(path := sources[0].path if sources else source):
         chosen = only_source(sources, select)
         model = source_model(chosen.build())
         reading.refuse_unused_shapes()
-        example = cases(chosen, reading)[0].example
+    samples = None if data is None else open_data(Path(data), model, reading)
+    with located(path):
+        example = (lambda: samples[0]) if samples else cases(chosen, reading)[0].example
+        past_float16 = _past_float16(model, samples) if samples else None
         fits = [
             _fit(model, plugins.target(name), settings, example) for name in dict.fromkeys(names)
         ]
@@ -106,12 +127,32 @@ def inspect(
         weights=sum(x.size for x in weights),
         weight_bytes=sum(x.nbytes for x in weights),
         devices=fits,
+        past_float16=past_float16,
     )
 
 
 def _tensor(name: str, dtype: ir.DataType | None, shape: Shape | None) -> TensorInfo:
     dims = None if shape is None else [x if isinstance(x, int) else str(x) for x in shape]
     return TensorInfo(name, type_name(dtype) if dtype else None, dims)
+
+
+def _past_float16(model: SourceModel, samples: DataSet) -> list[LargeTensor]:
+    def evaluate(probed: ir.Model) -> Iterator[Mapping[str, Array]]:
+        run = load_unoptimized(probed)
+        return (run(sample.inputs) for sample in samples)
+
+    literal = convert_graph(model.for_lowering(), Target("source"), Settings(), passes=()).model
+    peaks = measure_peaks(literal, evaluate, masks=True)
+    values = [*literal.graph.inputs, *(x for node in literal.graph for x in node.outputs)]
+    return [
+        LargeTensor(x.name or "", _producer(x), peaks[x])
+        for x in values
+        if peaks.get(x, 0) > LARGEST
+    ]
+
+
+def _producer(x: ir.Value) -> str:
+    return "an input" if (node := x.producer()) is None else place_of(node.name or "")
 
 
 def _fit(

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nnconv.api.inspection import DeviceFit, Inspection, TensorInfo
 
 _HEADING, _WIDTH = 11, 100
-_MOST_LISTED = 3
+_MOST_LISTED, _MOST_TENSORS = 3, 20
 
 
 @common.with_settings
@@ -27,6 +27,7 @@ def command(
         list[str] | None,
         Option("--device", metavar="D", help="By default cpu, gpu and npu. Repeatable."),
     ] = None,
+    data: common.Data = None,
     select: common.Select = None,
     *,
     settings: Settings,
@@ -52,6 +53,12 @@ def _lines(found: Inspection, most: int | None) -> Iterator[str]:
     yield from _section("outputs", [*map(_described, found.outputs)])
     yield from _section("operators", textwrap.wrap(total, _WIDTH - _HEADING))
     yield from _section("weights", [f"{found.weights:,} in {found.weight_bytes / 1e6:,.1f} MB"])
+    if found.past_float16 is not None:
+        count = len(found.past_float16)
+        yield ""
+        yield f"float16: {count or 'no'} tensor{'s' * (count != 1)} past 65504 on this data"
+        peaks = [f"{x.peak:9.3g}  {x.name}, from {x.place}" for x in found.past_float16]
+        yield from (f"  {line}" for line in _shortened(peaks, most and _MOST_TENSORS))
     for device in found.devices:
         yield ""
         yield from _device_lines(device, most)

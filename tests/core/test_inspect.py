@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import onnx
 import pytest
 from typer.testing import CliRunner
@@ -77,6 +78,23 @@ def test_a_bounded_size_is_left_to_the_compiler(saved):
 
 def test_a_size_that_comes_from_shapes_is_no_obstacle(saved):
     assert not nnconv.inspect(saved(FROM_SHAPES), devices="openvino:npu").devices[0].obstacles
+
+
+def test_data_shows_the_tensors_past_float16(saved, tmp_path):
+    samples = np.array([[[1, 1, 1]], [[-400, 1, 1]]])
+    np.savez(tmp_path / "all.npz", x=samples)
+    np.savez(tmp_path / "small.npz", x=samples[:1])
+    path = saved(SCALE)
+    found = nnconv.inspect(path, devices=[], data=tmp_path / "all.npz").past_float16
+    assert [(x.name, x.peak) for x in found] == [("b", 160_000), ("y", 160_000)]
+    assert nnconv.inspect(path, devices=[], data=tmp_path / "small.npz").past_float16 == []
+
+
+def test_a_mask_is_past_float16(saved, tmp_path):
+    np.savez(tmp_path / "all.npz", x=[[1.0]])
+    path = saved("g (float[1] x) => (float[1] y) <float m = {-1e9}> { y = Mul(x, m) }")
+    (found,) = nnconv.inspect(path, devices=[], data=tmp_path / "all.npz").past_float16
+    assert found.peak == 1e9
 
 
 def test_names_stay_text(saved):
