@@ -32,6 +32,8 @@ FLOORS = (
     Floor("wpt", "ort:webgpu", 2008),
     Floor("edge", "ort:cpu", 24),
     Floor("edge", "sim:reference", 24),
+    Floor("cases", "ort:cpu", 21),
+    Floor("cases", "openvino:cpu", 21),
     Floor("ort-web", "ort:cpu", 571, wrong=48),
     Floor("tfjs", "ort:cpu", 12),
     Floor("tfjs", "openvino:cpu", 12),

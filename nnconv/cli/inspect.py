@@ -57,7 +57,7 @@ def _lines(found: Inspection, most: int | None) -> Iterator[str]:
         count = len(found.past_float16)
         yield ""
         yield f"float16: {count or 'no'} tensor{'s' * (count != 1)} past 65504 on this data"
-        peaks = [f"{x.peak:9.3g}  {x.name}, from {x.place}" for x in found.past_float16]
+        peaks = [f"{x.peak:8.3g}  {x.place}" for x in found.past_float16]
         yield from (f"  {line}" for line in _shortened(peaks, most and _MOST_TENSORS))
     for device in found.devices:
         yield ""
