@@ -9,7 +9,7 @@ from onnx_ir.passes.common import DeduplicateHashedInitializersPass
 from nnconv.converter.emit.traits import PRODUCTS
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.framework import remove_if_unused, remove_unused_constants
-from nnconv.converter.passes.matching import is_constant, operand, producer
+from nnconv.converter.passes.matching import is_constant, operand, producer, sole_user
 from nnconv.converter.quantization import forms
 from nnconv.converter.quantization.forms import Channels, Form
 from nnconv.converter.quantization.layers import Layer, is_saturation
@@ -134,6 +134,9 @@ def _graft(
     copy.outputs.clear()
     copy.initializers.clear()
     copy.remove(nodes)
+    for x in {*constants, *(y for node in nodes for y in node.outputs)} - {*results}:
+        if x.name in values:
+            x.name = f"{layer.results[0]}/{x.name}"
     for x in constants:
         graph.register_initializer(x)
     first = values[layer.products[0].node.outputs[0].name or ""].producer()
@@ -159,12 +162,16 @@ def _users(node: ir.Node) -> Iterable[ir.Node]:
     return node.outputs[0].consumers()
 
 
+def _is_absorbed(node: ir.Node) -> bool:
+    return is_saturation(node) and sole_user(operand(node, 0)) is node
+
+
 def _region(products: Sequence[ir.Node]) -> list[ir.Node]:
     """The products, and the nodes between them that spare the data a trip through floats."""
     rounded = {x for node in products for x in (operand(node, 0), node.outputs[0])}
     reached, kept = [], {*products}
     for node in (products[0].graph or ()) if products else ():
-        has_kernel = node.op_type in (*_JOINS, *_LINKS) or is_saturation(node)
+        has_kernel = node.op_type in (*_JOINS, *_LINKS) or _is_absorbed(node)
         if node.domain or not has_kernel or len(node.outputs) > 1:
             continue
         if rounded.issuperset(_data(node)) and node.outputs[0].dtype == FLOAT32:

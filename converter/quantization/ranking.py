@@ -85,7 +85,7 @@ def _step(plan: Plan, work: Mapping[Layer, Work], noise: Noise) -> Plan | None:
         if form == "plain" and "smoothed" in saved:
             gain = power - noise[layer]["smoothed"]
             slopes[layer, "smoothed"] = gain / (saved["plain"] - saved["smoothed"])
-        if work[layer].multiply_adds <= spare:
+        if work[layer].multiply_adds <= spare and len(plan) > 1:
             slopes[layer, None] = power / saved[form]
     if max(slopes.values(), default=0) <= 0:
         return None

@@ -199,6 +199,31 @@ def test_convolutions_become_integer_kernels_that_cannot_saturate(stored, tmp_pa
     assert (fused["QLinearConv"], fused["QLinearAdd"], fused["QuantizeLinear"]) == (4, 1, 1)
 
 
+def test_weights_that_are_listed_as_inputs_become_constants(stored):
+    source, sample = residual_block()
+    describe = onnx.helper.make_tensor_value_info
+    source.graph.input.extend(describe(x.name, 1, x.dims) for x in source.graph.initializer)
+    model, notes = quantized(stored(source, sample))
+    assert [x.name for x in model.graph.input] == ["x"]
+    assert "7 inputs that the samples leave at their defaults are now constants" in notes
+    assert "5 of 5 layers" in notes
+
+
+def test_a_tensor_can_feed_both_kinds_of_layer_whatever_its_neighbours_are_called(stored):
+    source = model_of(
+        """g (float[1,8,8] x) => (float[1,8,8] y) {
+            a = Conv(x, w)
+            b = MatMul(x, x_scale)
+            a_scale = Add(a, b)
+            y = Conv(a_scale, w)
+        }""",
+        w=weights(1, 8, 8, 1),
+        x_scale=weights(2, 8, 8),
+    )
+    _, notes = quantized(stored(source, lambda seed: {"x": normal(seed, 1, 8, 8)}))
+    assert "3 of 3 layers are in int8 (2 static, 1 dynamic)" in notes
+
+
 def test_an_outlying_channel_is_smoothed(stored):
     source, sample = outlying_channel()
     model, notes = quantized(stored(source, sample))

@@ -13,6 +13,9 @@ from onnxruntime.quantization.quant_utils import QuantizationMode, add_infer_met
 
 from nnconv.plugins.backend import Int8Scheme, Ranges
 
+# The tools name their constants by adding these to a tensor's name, whether that is taken or not.
+_TOOLS_SUFFIXES = ("_scale", "_zero_point")
+
 
 class OrtQuantizer:
     """Uses the classes behind `quantize_static` and `quantize_dynamic`, which work on files."""
@@ -34,12 +37,20 @@ class OrtQuantizer:
             op_types_to_quantize=["Gather", "MatMul"],
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
         )
-        return _like(model, quantizer.quantize_model())
+        model = _like(model, quantizer.quantize_model())
+        for node in model.graph:  # `static` would give the same name to a node of its own
+            node.name = node.outputs[0].name
+        return model
 
     def static(
         self, model: ir.Model, scheme: Int8Scheme, nodes: Collection[str], ranges: Ranges
     ) -> ir.Model:
-        bounds = {name: tuple(map(np.float32, pair)) for name, pair in ranges.items()}
+        model, bounds = model.clone(), {}
+        for name, x in ir.convenience.create_value_mapping(model.graph).items():
+            if name.endswith(_TOOLS_SUFFIXES) and not (x.is_graph_input() or x.is_graph_output()):
+                x.name = f"{name}_"
+            if name in ranges:
+                bounds[x.name] = tuple(map(np.float32, ranges[name]))
         unrounded = ["Gemm", "MatMul"] if scheme.float_products else []
         quantizer = quantization.QDQQuantizer(
             _annotated(model),

@@ -1,6 +1,6 @@
 """Splits the user's samples, and holds a model's outputs on either part to the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +35,10 @@ def split(request: Request) -> tuple[list[int], list[int]]:
     shuffled = [positions[digest] for digest in sorted(positions)]
     half = min(count // 2, _MOST_CALIBRATION_SAMPLES)
     return shuffled[:half], shuffled[half:]
+
+
+def inputs_of(request: Request, step: str, positions: Iterable[int]) -> Iterator[Tensors]:
+    return (sample.inputs for sample in request.samples(step, sorted(positions)))
 
 
 def _digest(inputs: Tensors) -> int:

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -11,11 +11,7 @@ from pathlib import Path
 import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, UnsupportedError
-from nnconv.converter.passes.framework import Context, Pass
-from nnconv.converter.passes.opset_upgrade import upgrade
-from nnconv.converter.passes.precision.probes import measure_peaks
-from nnconv.converter.passes.precision.scaling import Scaling
-from nnconv.converter.pipeline import Conversion, convert_graph
+from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.quantization.assembly import Assembler, Probe
 from nnconv.converter.quantization.forms import Channels
 from nnconv.converter.quantization.layers import find_layers
@@ -23,16 +19,16 @@ from nnconv.converter.quantization.scheme import Int8Scheme
 from nnconv.plugins.backends.ort import Ort
 from nnconv.plugins.devices import open_device
 from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.accuracy.simulation import load_literally, load_rounded
+from nnconv.validators.accuracy.simulation import load_rounded
 from nnconv.validators.models.oracle import Run, load_on_cpu
 from nnconv.validators.precision.int8 import report
 from nnconv.validators.precision.int8.calibration import Tensors, calibrate
-from nnconv.validators.precision.int8.checking import Checker, split
+from nnconv.validators.precision.int8.checking import Checker, inputs_of, split
+from nnconv.validators.precision.int8.preparation import prepare
 from nnconv.validators.precision.int8.running import unchecked_file
 from nnconv.validators.precision.int8.search import Search
 from nnconv.validators.precision.request import Checked, Request
 
-_DYNAMIC_OPSET, _STATIC_OPSET = 11, 13
 _TURNS, _TURN_SECONDS = 4, 0.05
 
 
@@ -43,7 +39,7 @@ def in_int8(request: Request) -> Checked:
         raise UnsupportedError(f"nnconv writes no int8 models for {target.name}", hint)
     calibration, held_out = split(request)
     floats = request.convert(request.source, target).model
-    prepared = _prepared(request, scheme, calibration)
+    prepared = prepare(request, scheme, calibration)
     layers = find_layers(prepared.model.graph, tables=scheme.dynamic)
     if not layers:
         raise InputError(
@@ -53,7 +49,7 @@ def in_int8(request: Request) -> Checked:
         )
 
     def calibrated(model: ir.Model, probes: Sequence[Probe]) -> Mapping[Probe, Channels]:
-        samples = _inputs(request, "calibrating", calibration)
+        samples = inputs_of(request, "calibrating", calibration)
         return calibrate(model, probes, samples, request.criteria.mask)
 
     fitting = () if scheme.fits_first else target.fitting
@@ -79,7 +75,7 @@ def in_int8(request: Request) -> Checked:
             raise report.refusal(search, found)
         speedup = None
         if scheme.runs_anywhere:
-            (inputs,) = _inputs(request, "timing", held_out[:1])
+            (inputs,) = inputs_of(request, "timing", held_out[:1])
             speedup = _speedup(
                 oracle if target.name == "ort:cpu" else load(floats), found.run, inputs
             )
@@ -90,34 +86,6 @@ def in_int8(request: Request) -> Checked:
         notes=[*prepared.notes, *found.conversion.notes, summary],
     )
     return Checked(conversion, found.meter)
-
-
-def _inputs(request: Request, step: str, positions: Sequence[int]) -> Iterator[Tensors]:
-    return (sample.inputs for sample in request.samples(step, sorted(positions)))
-
-
-def _prepared(request: Request, scheme: Int8Scheme, calibration: Sequence[int]) -> Conversion:
-    """Optimised and repaired, but without the forms that suit only the device's float kernels."""
-
-    def evaluate(model: ir.Model) -> Iterator[Tensors]:
-        return map(load_literally(model, 1).run, _inputs(request, "measuring ranges", calibration))
-
-    def scale(context: Context) -> int:
-        return len(Scaling(context.op, measure_peaks(context.op.model, evaluate)).run())
-
-    target = request.target
-    fitting = [Pass("scale for float16", scale)] if target.precision == "float16" else []
-    fitting += target.fitting if scheme.fits_first else ()
-    conversion = request.convert(request.source, replace(target, fast_forms=(), fitting=fitting))
-    model, own = conversion.model, conversion.model.opset_imports[""]
-    is_static = not scheme.dynamic or any(node.op_type == "Conv" for node in model.graph)
-    if own >= (needed := _STATIC_OPSET if is_static else _DYNAMIC_OPSET):
-        return conversion
-    if request.settings.opset is not None:
-        raise InputError(f"in int8 it needs opset {needed}", "raise --opset, or leave it out")
-    upgrade(model, needed)
-    note = f"the opset rises from {own} to {needed}, for int8"
-    return replace(conversion, notes=[*conversion.notes, note])
 
 
 def _loader(

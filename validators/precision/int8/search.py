@@ -20,7 +20,7 @@ from nnconv.converter.quantization.ranking import Noise, Work, ranked_plans, sav
 from nnconv.validators.accuracy.masking import Mask
 from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.models.oracle import Run
-from nnconv.validators.precision.int8.checking import Checker
+from nnconv.validators.precision.int8.checking import Checker, inputs_of
 from nnconv.validators.precision.int8.running import load_fitted
 from nnconv.validators.precision.int8.sensitivity import measure_noise, watch_layers
 from nnconv.validators.precision.request import Request
@@ -97,8 +97,8 @@ class Search:
     @cached_property
     def work(self) -> Mapping[Layer, Work]:
         model, layers = self.assembler.model, self.assembler.layers
-        (sample,) = self.request.samples("counting the work", self.calibration[:1])
-        tensors = watch_layers(model, layers)(sample.inputs)
+        (inputs,) = inputs_of(self.request, "counting the work", self.calibration[:1])
+        tensors = watch_layers(model, layers)(inputs)
         return {layer: Work.of(layer, tensors) for layer in layers}
 
     @cached_property
@@ -111,12 +111,11 @@ class Search:
         cost = len(parts) * sum(work.multiply_adds for work in self.work.values())
         count = min(max(_NOISE_BUDGET // (cost or 1), 1), _MOST_NOISE_SAMPLES)
         request = self.request
-        samples = request.samples("measuring each layer's noise", sorted(self.calibration[:count]))
         ruled = {rule.output for rule in request.criteria.require}
         return measure_noise(
             self.assembler.model,
             parts,
-            (sample.inputs for sample in samples),
+            inputs_of(request, "measuring each layer's noise", self.calibration[:count]),
             Mask(request.source, request.criteria.mask),
             [name for name in request.source.output_types if ruled & {None, name}],
         )
