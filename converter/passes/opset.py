@@ -91,6 +91,7 @@ def _downgrade(wanted: int, context: Context) -> int:
     for graph in op.model.graphs():
         remove_unused_constants(graph)
     set_opset(op.model, wanted)
+    context.op = emitter_for(op.model)
     return changes
 
 
