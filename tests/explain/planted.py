@@ -11,7 +11,7 @@ import onnx
 from nnconv.converter.passes.framework import Pass, rewrite
 from nnconv.converter.target import Target
 from nnconv.plugins.api import Operator, Options
-from nnconv.plugins.backend import Backend, Device
+from nnconv.plugins.backend import Backend, Device, UnsupportedError
 from nnconv.plugins.devices import open_device
 from nnconv.plugins.discovery import load_plugins
 
@@ -40,6 +40,14 @@ def wrong_fusion(graph, optimize):
             node.op_type = "LeakyRelu"
 
 
+def refusal(graph, optimize):
+    negated = {node.output[0] for node in graph.node if node.op_type == "Neg"}
+    if any(node.input[0] in negated for node in elu_nodes(graph)):
+        raise UnsupportedError("cannot fuse Neg into Elu")
+    if len(graph.output) > 1:
+        raise UnsupportedError("only one output is supported")
+
+
 def crash(graph, optimize):
     if elu_nodes(graph):
         os.kill(os.getpid(), signal.SIGTERM)
@@ -54,6 +62,7 @@ FAULTS = {
     "kernel": wrong_kernel,
     "named": wrong_with_named_dimensions,
     "fusion": wrong_fusion,
+    "refusal": refusal,
     "crash": crash,
     "hang": hang,
     "pass": lambda graph, optimize: None,
