@@ -161,3 +161,20 @@ def test_a_compiler_is_not_asked_for_right_values(tmp_path):
 
 def test_operators_that_lie_far_apart_are_found():
     assert _without_gaps([*range(200)], lambda steps: {3, 90, 199} <= {*steps}) == [3, 90, 199]
+
+
+def test_layers_behind_a_computed_shape_are_measured(tmp_path):
+    text = """<ir_version: 6, opset_import: ["" : 11]>
+    g (float[n, 4] x) => (float[n, 2, 2] y) <int64[1] first = {0}, int64[2] rest = {2, 2}> {
+        shape = Shape(x)
+        rows = Gather(shape, first)
+        target = Concat <axis = 0> (rows, rest)
+        cube = Reshape(x, target)
+        bent = Elu(cube)
+        y = Tanh(bent)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), source := tmp_path / "net.onnx")
+    (found,) = explain(source, device="planted:kernel", settings=PLANTED, layers=True)
+    assert [x.layer.operator for x in found.layers] == ["Reshape", "Elu", "Tanh"]
+    (found,) = explain(source, device="planted:kernel", settings=PLANTED)
+    assert (found.culprit, len(found.involved)) == ("Elu", 1)

@@ -7,6 +7,9 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
+from nnconv.converter.passes.cleanup.constant_folding import fold_constants
+from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, Context
+from nnconv.converter.passes.opset_upgrade import emitter_for
 from nnconv.converter.source import Model
 from nnconv.validators.measurements import Layer
 from nnconv.validators.models.precision import bodies
@@ -17,6 +20,7 @@ class OnnxTrace(Trace):
     """`run` is the oracle, which stands in for the reference."""
 
     def __init__(self, model: ir.Model, inputs: Values, run: RunOnnx) -> None:
+        model = _with_ranks(model, inputs)
         self._model, self._inputs, self._run = model, inputs, run
         graph = model.graph
         self._values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
@@ -117,3 +121,21 @@ class OnnxTrace(Trace):
             return ir.serde.serialize_value(self._values[name])
         dtype = ir.DataType.from_numpy(value.dtype)
         return onnx.helper.make_tensor_value_info(name, dtype, value.shape)
+
+
+def _with_ranks(model: ir.Model, inputs: Values) -> ir.Model:
+    """An output has to declare its rank, which ONNX does not infer through a computed shape."""
+    unranked = {x.name for node in model.graph for x in node.outputs if x.shape is None}
+    if not unranked or model.opset_imports.get("", 0) < OLDEST_OPTIMIZED_OPSET:
+        return model
+    model, folded = model.clone(), model.clone()
+    is_static = all(x.shape is not None and x.shape.is_static() for x in model.graph.inputs)
+    for x in folded.graph.inputs:
+        if (data := inputs.get(x.name or "")) is not None:
+            x.shape = ir.Shape(data.shape)
+    results = {x.name: x for node in folded.graph for x in node.outputs}
+    fold_constants(Context(emitter_for(ShapeInferencePass(strict_mode=False)(folded).model)))
+    for x in (x for node in model.graph for x in node.outputs if x.name in unranked):
+        if (shape := results[x.name].shape) is not None:
+            x.shape = ir.Shape([n if is_static and isinstance(n, int) else None for n in shape])
+    return model

@@ -27,17 +27,11 @@ class Table(NamedTuple):
     """Safe to print. The first cell is a name, and the others are figures."""
 
     def lines(self) -> list[str]:
-        table = aligned([self.header, *self.rows]) if self.rows else []
-        return [self.caption, *(f"  {line}" for line in table)]
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Names to the left, figures to the right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return [
-        "  ".join([name.ljust(first), *map(str.rjust, figures, widths, strict=False)]).rstrip()
-        for name, *figures in rows
-    ]
+        """Names go last, as they can be longer than a terminal is wide."""
+        rows = [self.header, *self.rows] if self.rows else []
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)][1:]
+        cells = (["", *map(str.rjust, row[1:], widths, strict=True), row[0]] for row in rows)
+        return [self.caption, *map("  ".join, cells)]
 
 
 def title(layer: Layer | None, includes: Sequence[Layer] = ()) -> str:

@@ -8,7 +8,7 @@ from nnconv.converter.frontends.channel_shuffle import CASE_NAME
 from nnconv.validators.latency import mean_ratio
 from nnconv.validators.measurements import Ratio
 from nnconv.validators.reports import summary
-from nnconv.validators.reports.layers import aligned, ratio, slowest_layers, times_by_operator
+from nnconv.validators.reports.layers import ratio, slowest_layers, times_by_operator
 from nnconv.validators.results import JUDGED, Report, Result
 
 _FASTEST = "*"
@@ -27,11 +27,11 @@ def render(report: Report, *, verbose: bool = False) -> str:
         lines = [f"{summary.heading(device)}: {printable(summary.description(device))}"]
         for (file, shape), cases in shuffles.items():
             lines += ["", f"{printable(file)}, {shape}: median ms, {_FASTEST} the fastest variant"]
-            lines += aligned([*_grid(cases)])
+            lines += _aligned([*_grid(cases)])
         for rival in dict.fromkeys(x.against for x in others):
             rows = [_row(x) for x in others if x.against == rival]
             header = ["case", printable(rival or "literal"), "model", "p95", _SPEED_UP]
-            lines += ["", *aligned([header, *rows])]
+            lines += ["", *_aligned([header, *rows])]
         for result in (x for x in results if x.layer_times):
             lines += ["", printable(f"{result.file}: {result.case}")]
             lines += times_by_operator(result.layer_times).lines()
@@ -110,3 +110,12 @@ def _remarks(results: Sequence[Result]) -> Iterator[str]:
     speed = f"; {ratio(gain)} the literal translation's speed, as a geometric mean" if gain else ""
     yield f"{summary.tally(results) or 'no results'}{speed}"
     yield from summary.notes(results)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Names to the left, figures to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, figures, widths, strict=False)]).rstrip()
+        for name, *figures in rows
+    ]
