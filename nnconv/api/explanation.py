@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import Any, Unpack
@@ -20,19 +19,14 @@ from nnconv.converter.files import (
 )
 from nnconv.converter.frontends.webnn_json_writer import write_fixtures
 from nnconv.converter.settings import Settings
-from nnconv.converter.source import Reading
-from nnconv.plugins.discovery import load_plugins
-from nnconv.validators.cases.case import CriteriaError
-from nnconv.validators.cases.data_cases import data_cases, placed
+from nnconv.validators.cases.data_cases import data_cases
 from nnconv.validators.cases.recording import as_fixture, write_onnx_fixture
-from nnconv.validators.cases.sampling import Samples
 from nnconv.validators.cases.search import find_fixtures
-from nnconv.validators.explain.experiment_runner import ExperimentRunner
-from nnconv.validators.explain.explainer import Explainer, Reproducer
+from nnconv.validators.explain.explainer import Reproducer
 from nnconv.validators.explain.findings import Explanation
+from nnconv.validators.explain.inquiry import Inquiry, Wanted
 from nnconv.validators.options import DEFAULT_TIMEOUT, Criteria, CriteriaKeywords, RunOptions
-from nnconv.validators.results import PASSING, Report, Result
-from nnconv.validators.runner.messages import Batch, blank_result
+from nnconv.validators.results import Report, Result
 
 
 def explain(
@@ -71,8 +65,6 @@ def explain(
     asked = asked_reports({"json": json, "html": html}, reports)
     refuse_repeats([file for _, file in asked] + ([Path(output)] if output else []))
     files = report_files(asked, settings.plugins)
-    plugins = load_plugins(settings.plugins)
-    reading = Reading(plugins.extensions, settings)
     fixtures = {fixture.path: fixture for fixture in find_fixtures([Path(path)])}
 
     @cache
@@ -83,41 +75,18 @@ def explain(
     if settings.tune or run.criteria.save_outputs:  # the experiments use the choices that it saves
         validated()
     explanations, results, reproducers = [], [], []
-    with ExitStack() as stack:
-
-        @cache
-        def runner_for(name: str, is_tested: bool = False) -> ExperimentRunner:
-            own = run if is_tested else RunOptions(settings=settings, timeout=timeout)
-            return stack.enter_context(closing(ExperimentRunner(name, plugins, own, verbose)))
-
-        # The worker starts first: a process that has computed nothing yet can be forked.
-        runner = runner_for(device, is_tested=True)
+    # The worker starts first: a process that has computed nothing yet can be forked.
+    with closing(Inquiry(device, run, validated, verbose)) as inquiry:
+        reading = inquiry.context.reading
         cases = data_cases(Path(path), reading, select, run.criteria)
         refuse_overwriting(files, reading.files)
         if output is not None:
             _check_output(Path(output), [*reading.files])
+        wanted = Wanted(layers, reproducer=output is not None, is_only_case=len(cases) == 1)
         for index, (file, case) in enumerate(cases):
-            key, whole, reproducer = (fixtures[file].name, case.name), None, None
-            if case.criteria.data and not compile_only:
-                whole = next(x for x in validated() if (x.file, x.case) == key)
-            other = None if compile_only else case.criteria.against
-            against = runner_for(other) if isinstance(other, str) else None
-            try:
-                with placed(file, case):
-                    samples = Samples(
-                        case, settings, runner.info.processor, reading=lambda: reading
-                    )
-                    position = (whole and whole.worst_sample_index) or 0
-                    explainer = Explainer(case.name, samples, position, runner, against)
-                    reproducer = explainer.run(layers=layers, needs_reproducer=output is not None)
-                found = _of_all_samples(explainer.explanation, whole)
-            except InputError as error:
-                if len(cases) == 1 or isinstance(error, CriteriaError):
-                    raise
-                found = _invalid(runner.blank_explanation(case.name), error)
+            found, result, reproducer = inquiry.explain(fixtures[file], index, case, wanted)
             explanations.append(found)
-            batch = Batch(fixtures[file], runner.used)
-            results.append(_result(found, whole or blank_result(batch, index, case.name)))
+            results.append(result)
             if reproducer is not None and output is not None:
                 reproducers.append((found, reproducer))
             if progress is not None:
@@ -127,36 +96,10 @@ def explain(
     if output is not None and reproducers:
         refuse_overwriting([Path(output)], reading.files)
         _write(Path(output), reproducers, force)
-    report = Report(nnconv=__version__, devices=[runner.used], results=results)
+    report = Report(nnconv=__version__, devices=[inquiry.runner.used], results=results)
     report.exit_status, report.seconds = int(bool(report.failures)), time.monotonic() - start
     write_reports(report, files)
     return explanations
-
-
-def _of_all_samples(found: Explanation, whole: Result | None) -> Explanation:
-    """The status is that of all samples. A rule can fail them all and not the worst, or the worst
-    and not them all."""
-    if whole is None:
-        return found
-    if whole.status in PASSING:
-        found = replace(found, operator=None, involved=[], cause=None, culprit=None, summary=None)
-    elif not found.failed:
-        found.evidence.append("this sample passes by itself")
-    return replace(found, status=whole.status, message=whole.message)
-
-
-def _result(found: Explanation, result: Result) -> Result:
-    """For the reports."""
-    rows = found.rows()
-    lines = [rows.pop("result", ""), *(f"{label}: {text}" for label, text in rows.items())]
-    result.status, result.message = found.status, "\n".join(filter(None, lines)) or None
-    result.fails, result.options, result.layer_errors = found.failed, found.options, found.layers
-    return result
-
-
-def _invalid(blank: Explanation, error: InputError) -> Explanation:
-    summary = "the case is not valid, so nothing ran"
-    return replace(blank, status="error", message=str(error), cause="fixture", summary=summary)
 
 
 def _check_output(output: Path, read: Sequence[Path]) -> None:

@@ -91,7 +91,7 @@ def test_an_overflow_is_the_own_error_of_one_layer(tmp_path):
     steps = step("abs", "a", "x"), step("exp", "e", "a"), step("add", "y", "e", "x")
     source = write(tmp_path / "net.json", graph({"x": tensor([2], [12, 1])}, *steps))
     (found,) = explain(source, device="sim:fp16", layers=True)
-    assert [x.own.problem for x in found.layers] == [None, "infinite, for 162755", None]
+    assert [x.own.problem for x in found.layers] == [None, "inf in place of 162755", None]
     assert found.layers[2].accumulated.problem
 
 

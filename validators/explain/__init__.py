@@ -1,1 +1,1 @@
-"""From a failing case to the operator and the cause. `explainer.Explainer` is the way in."""
+"""From a failing case to the operator and the cause. `inquiry.Inquiry` is the way in."""

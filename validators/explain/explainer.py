@@ -69,7 +69,7 @@ class Explainer:
         self.explanation = runner.blank_explanation(name)
         self.explanation.sample = sample.name if samples.criteria.data else None
 
-    def run(self, *, layers: bool, needs_reproducer: bool) -> Reproducer | None:
+    def run(self, layers: bool, needs_reproducer: bool) -> Reproducer | None:
         """Fill in `explanation`. With `layers`, a cause is sought only if they do not show it."""
         found, whole = self.explanation, self._whole
         outcome = self._runner.on_device(whole.model, whole.inputs)

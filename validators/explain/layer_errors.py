@@ -123,7 +123,7 @@ def _not_finite(got: Array, expected: Array) -> str:
     if not (lost := np.isinf(got) & np.isfinite(expected)).any():
         return "finite where the oracle is not"
     largest = float(np.abs(expected[lost]).max())
-    return f"infinite, for {largest:.6g}" if largest > _FLOAT16_MAX else "infinite"
+    return f"inf in place of {largest:.6g}" if largest > _FLOAT16_MAX else "infinite"
 
 
 def _is_comparable(got: Array, true: Array) -> bool:

@@ -13,6 +13,8 @@ from nnconv.validators.results import EXACT_SNR, metric_text
 _MOST_MARKS = 400
 """Past this, a mark stands for the worst of several neighbours."""
 _MOST_TICKS = 6
+_FINEST_SNR = 150
+"""Past float32's precision. A few such values would flatten the rest of a plot."""
 _EDGE_ROW = 12
 """The height kept for values that are off the scale."""
 
@@ -41,28 +43,28 @@ class Plot:
 
 
 class _SnrAxis:
-    """More error is higher up. Exact values, and those that are not finite, have their own rows."""
+    """More error is higher up. What is off the scale has a row at the top or the bottom."""
 
     title = "snr in dB: more error is higher"
 
     def __init__(self, values: Sequence[float]) -> None:
-        finite = [x for x in values if abs(x) < EXACT_SNR]
-        self._marks = _round_numbers(min(finite) - 1, max(finite) + 1) if finite else []
-        self._top = _EDGE_ROW if -EXACT_SNR in values else 0
-        self._bottom = 100 - _EDGE_ROW if EXACT_SNR in values else 100
+        shown = [x for x in values if -EXACT_SNR < x < _FINEST_SNR]
+        self._marks = _round_numbers(min(shown) - 1, max(shown) + 1) if shown else []
+        self._edges = [Tick(0, "not finite")] if -EXACT_SNR in values else []
+        self._top, self._bottom = _EDGE_ROW * len(self._edges), 100
+        if finest := {x for x in values if x >= _FINEST_SNR}:
+            self._bottom -= _EDGE_ROW
+            self._edges.append(Tick(100, "exact" if finest == {EXACT_SNR} else f"≥ {_FINEST_SNR}"))
 
     def __call__(self, snr: float) -> float:
-        if abs(snr) == EXACT_SNR:
+        if not -EXACT_SNR < snr < _FINEST_SNR:
             return 100 if snr > 0 else 0
         share = (snr - self._marks[0]) / (self._marks[-1] - self._marks[0])
         return round(self._top + share * (self._bottom - self._top), 2)
 
     @property
     def ticks(self) -> list[Tick]:
-        edges = [Tick(0, "not finite")] * bool(self._top) + [Tick(100, "exact")] * (
-            self._bottom < 100
-        )
-        return edges + [Tick(self(x), f"{x:g}") for x in self._marks]
+        return self._edges + [Tick(self(x), f"{x:g}") for x in self._marks]
 
 
 def error_by_layer(layers: Sequence[LayerError]) -> Plot:
