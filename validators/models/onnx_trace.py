@@ -53,7 +53,8 @@ class OnnxTrace(Trace):
     def part(self, chosen: Collection[int], *, dynamic: bool = False) -> ir.Model:
         inputs, outputs = self.boundary(chosen)
         pinned = (x for x in inputs + outputs if not dynamic or self._values[x].shape is None)
-        return self._model_of(chosen, inputs, outputs, {x: self.truth[x] for x in pinned})
+        model = self._model_of(chosen, inputs, outputs, {x: self.truth[x] for x in pinned})
+        return ShapeInferencePass(strict_mode=False)(model).model
 
     def device_part(self, chosen: Collection[int], *, dynamic: bool) -> ir.Model:
         model = self.part(chosen, dynamic=dynamic)
@@ -112,9 +113,9 @@ class OnnxTrace(Trace):
             graph.inputs.remove(x)
             x.const_value = weights[x.name or ""].const_value
             graph.register_initializer(x)
-        model = ir.Model(graph, ir_version=self._model.ir_version)
-        ShapeInferencePass(strict_mode=False)(model)
-        return model
+        for x in (x for node in graph for x in node.outputs if x.name and x.type is None):
+            x.type = self._values[x.name or ""].type
+        return ir.Model(graph, ir_version=self._model.ir_version)
 
     def _described(self, name: str, known: Values) -> onnx.ValueInfoProto:
         if (value := known.get(name)) is None:
