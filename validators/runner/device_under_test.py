@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -115,7 +116,7 @@ class _BackendDevice(DeviceUnderTest):
         self._target = target_of(self.info.name, plugins, options.runtime_options)
         self.static_shapes = self._target.static_shapes
         settings = replace(options.settings, tune=options.settings.tune and name not in ROUNDING)
-        self._new_tuner = lambda target: Tuner(target, settings, lambda: self._device)
+        self._new_tuner = partial(Tuner, settings=settings, device=lambda: self._device)
         self._tuner = self._new_tuner(self._target)
         self._load: Callable[[bytes | Path], Session] = self._device.load
 
