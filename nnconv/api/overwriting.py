@@ -12,7 +12,7 @@ from nnconv.converter.frontends.formats import Formats, is_graph_file
 _DATA_NAME = re.compile(
     r".*\.(np[yz]|pb|safetensors|weights|py)|(data|(.*\.)?manifest)\.json", re.I
 )
-_OWN_FORMAT = re.compile(rb'"format"\s*:\s*"nnconv-(report|baseline|tuning)"')
+_OWN_FORMAT = re.compile(rb'"format"\s*:\s*"nnconv-(report|baseline|tuning|gate)"')
 _HEAD_BYTES = 4096
 _HINT = "write to another path, or remove the file first"
 
@@ -48,7 +48,9 @@ def _source_kind(path: Path, head: bytes, formats: Formats) -> str | None:
     if not head:
         return None
     if own := _OWN_FORMAT.search(head):
-        return {b"baseline": "a baseline", b"tuning": "tuning choices"}.get(own[1])
+        return {b"baseline": "a baseline", b"tuning": "tuning choices", b"gate": "criteria"}.get(
+            own[1]
+        )
     if is_graph_file(path, formats):
         return "a model or a fixture"
     return "data or code" if _DATA_NAME.fullmatch(path.name) else None

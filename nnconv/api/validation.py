@@ -92,7 +92,7 @@ def validate(
     require(max_slowdown is None or runs != 0, "--max-slowdown needs --runs above 0")
     asked_for = Criteria.of(**criteria)
     names = [devices] if isinstance(devices, str) else devices
-    fixtures = _fixtures(paths)
+    fixtures = _fixtures(paths, asked_for.data)
     # One model with many samples is one job, which can use every core.
     with_data = [x for x in fixtures if asked_for.data or has_gate_file(x.path)]
     is_one_job = len(with_data) == len(fixtures) == len(names) == 1 and "all" not in names
@@ -162,10 +162,11 @@ def _jobs(given: int | None, *, tuning: bool, alone: bool) -> int:
     return min(jobs, _MOST_JOBS_ON_WINDOWS) if sys.platform == "win32" else jobs
 
 
-def _fixtures(paths: AnyPath | Iterable[AnyPath] | None) -> list[Fixture]:
+def _fixtures(paths: AnyPath | Iterable[AnyPath] | None, data: Path | None) -> list[Fixture]:
     if paths is None:
         return bundled_fixtures()
-    return find_fixtures(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return find_fixtures(map(Path, listed), data)
 
 
 def _run(

@@ -10,6 +10,7 @@ from tests.devices.models import opened, parse
 from tests.validation.onnx_folders import onnx_folder
 
 PARTLY = '["stem"] a = Relu(x) ["volume"] d = Det(a) y = Neg(d)'
+LARGE = "c = Constant<value_float=1e8>() f = Mul(x, c) n = Cast<to=6>(f) i = Cast<to=7>(n)"
 
 
 def on_webgpu(path, **options):
@@ -34,8 +35,9 @@ def test_the_nodes_on_the_cpu_are_named(tmp_path, plugins, batch):
     [
         ("float[2] y", "y = Det(x)", "fail"),
         ("float[2,3,3] y", "y = Relu(x)", "pass"),
-        # The profile refuses this, before the runtime is asked.
+        # The profile refuses these. The runtime would take the second, and lose its high bits.
         ("int32[2,3,3] y", "i = Cast<to=6>(x) k = Mul(i, i) y = BitwiseXor(i, k)", "pass-fallback"),
+        ("int64[2,3,3] y", f"{LARGE} y = Mul(i, i)", "pass-fallback"),
     ],
 )
 def test_how_much_the_device_took(tmp_path, output, body, status):

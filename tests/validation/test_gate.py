@@ -321,3 +321,10 @@ def test_pytest_takes_the_same_options(here):
     assert "1 failed, 1 passed" in done.stdout
     assert "which fails snr>=30" in done.stdout
     assert (here / "out/rough/ort_cpu/3.npz").exists()
+
+
+def test_a_graph_may_be_named_like_a_gate_file(here):
+    (here / "graphs").mkdir()
+    for name in ("gate.json", "and.gate.json"):
+        (here / "graphs" / name).write_bytes((ROOT / "examples/first/scale.json").read_bytes())
+    assert [x.status for x in validate("graphs").results] == ["pass", "pass"]

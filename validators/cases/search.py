@@ -21,8 +21,12 @@ class Fixture(NamedTuple):
     """Whether the user named it. One that was only found need not be a fixture at all."""
 
 
-def find_fixtures(paths: Iterable[Path]) -> list[Fixture]:
-    """Each path, or all that is below it, once and in order. A `bundled:` name is a path too."""
+def find_fixtures(paths: Iterable[Path], data: Path | None = None) -> list[Fixture]:
+    """Each path, or all that is below it, once and in order. A `bundled:` name is a path too.
+
+    The samples of `data`, and of the gate files that are found, are left out.
+    """
+    samples = {data.resolve()} if data else set()
     found: dict[Path, Fixture] = {}
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on an overlong name
@@ -34,12 +38,19 @@ def find_fixtures(paths: Iterable[Path]) -> list[Fixture]:
         # To name a folder of data is to name the models in it, whatever they are called.
         has_data = path.is_dir() and (data_files.archives(path) or data_files.data_sets(path))
         for each in _search(path, set()) if path.is_dir() else [path]:
+            if gate_file.is_gate_file(each):
+                samples.update(gate_file.check_found(each, named=each is path))
+                continue
             named = each is path or bool(
                 has_data and each.parent == path and data_files.is_model(each)
             )
             if named or each.resolve() not in found:
                 found[each.resolve()] = Fixture(each, each.as_posix(), named)
-    return list(found.values())
+    return [x for real, x in found.items() if x.named or not _is_sample(real, samples)]
+
+
+def _is_sample(path: Path, data: set[Path]) -> bool:
+    return path.suffix.lower() in (".npz", ".pb") and not data.isdisjoint([path, *path.parents[:2]])
 
 
 def bundled_fixtures() -> list[Fixture]:
@@ -66,9 +77,7 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     for entry in entries:
         if entry in own or entry.name.startswith(".") or entry.name in _NEVER_SEARCHED:
             continue
-        if gate_file.is_gate_file(entry):
-            gate_file.refuse_orphan(entry)
-        elif entry.is_dir():
+        if entry.is_dir():
             yield from _search(entry, visited)
         elif entry.is_file() or not entry.exists():  # a broken link may have been a fixture
             yield entry

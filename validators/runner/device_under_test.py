@@ -14,7 +14,6 @@ import onnx_ir as ir
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.passes.framework import Context, Pass
 from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
 from nnconv.plugins.devices import open_device
@@ -35,6 +34,7 @@ from nnconv.validators.models.precision import has_float16_steps
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import Label
+from nnconv.validators.runner.fallback import lenient_target
 from nnconv.validators.runner.processes import peak_memory
 from nnconv.validators.tuning.tuner import Tuner, was_tuned
 
@@ -124,7 +124,7 @@ class _BackendDevice(DeviceUnderTest):
         if not self._device.can_fall_back:
             return self
         lenient = copy(self)
-        lenient._target = replace(self._target, fitting=[*map(_lenient, self._target.fitting)])
+        lenient._target = lenient_target(self._target)
         lenient._tuner = self._new_tuner(lenient._target)
         lenient._load = self._device.load_with_fallback
         return lenient
@@ -175,20 +175,6 @@ class _BackendDevice(DeviceUnderTest):
         is_one_operator = source.graph is not None and len(source.graph.nodes) == 1
         runs = not self._options.compile_only
         return is_cpu and runs and not is_one_operator and has_float16_steps(converted.graph)
-
-
-def _lenient(step: Pass) -> Pass:
-    """The pass fits all that it can. What it would refuse stays as it is, for the CPU."""
-
-    def run(context: Context) -> int:
-        try:
-            return step.run(context)
-        except UnsupportedError as error:
-            if not error.refusals:
-                raise
-            return 0
-
-    return replace(step, run=run)
 
 
 @dataclass
