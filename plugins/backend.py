@@ -56,7 +56,7 @@ __all__ = [  # noqa: RUF022
     "Backend", "FolderBackend", "Device", "DeviceInfo", "Session", "RuntimeOptions", "Timer",
     "MissingDeviceError", "OutputError", "UnsupportedError", "Array", "check_options", "interface",
     "packed", "processor_name", "unpacked", "without_weights", "probe", "place_of", "KernelTime",
-    "Fallback",
+    "Fallback", "FOR_THE_CPU",
     # Profiles
     "Target", "PROFILED", "Faults", "Profile", "Workaround", "by_operator", "workarounds_in",
     "PermutationSite", "exact_tails", "fit", "Int8Scheme", "Quantizer", "Ranges",
@@ -67,6 +67,10 @@ __all__ = [  # noqa: RUF022
 
 type RuntimeOptions = Mapping[str, str]
 """A runtime's options, as `--option KEY=VALUE` gives them."""
+
+FOR_THE_CPU = ("layer_ann", "nnconv-fallback")
+"""The key and value, in a node's metadata, by which `load_with_fallback` knows that the device's
+profile has refused it. The key is that of ONNX Runtime's layering annotations."""
 
 type Timer = Callable[[int, float], list[float]]
 """Given `runs` and `seconds`, the seconds that each run took: as many as fit, but at least one."""
