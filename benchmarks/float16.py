@@ -1,4 +1,4 @@
-"""Whole models in simulated float16, beside onnxconverter-common.
+"""Whole models in simulated float16, beside onnxconverter-common and ONNX Runtime's converter.
 
 python -m benchmarks.float16 FOLDER [NAME...]
 
@@ -25,10 +25,14 @@ from nnconv.validators.models.oracle import Run
 
 MASK = "attention_mask"
 ENOUGH_DB = 45
-PEER = """
-import sys, onnx
-from onnxconverter_common.float16 import convert_float_to_float16
-onnx.save(convert_float_to_float16(onnx.load(sys.argv[1]), keep_io_types=True), sys.argv[2])
+PEERS = {
+    "onnxconverter-common": "onnxconverter_common.float16",
+    "ONNX Runtime's converter": "onnxruntime.transformers.float16",
+}
+SCRIPT = """
+import importlib, sys, onnx
+convert = importlib.import_module(sys.argv[1]).convert_float_to_float16
+onnx.save(convert(onnx.load(sys.argv[2]), keep_io_types=True), sys.argv[3])
 """
 
 
@@ -73,7 +77,7 @@ def compare(folder: Path, name: str, scratch: Path) -> None:
     samples = [dict(np.load(file)) for file in sorted((data / "test").glob("*.npz"))]
     shapes = [f"--shape={key}={','.join(map(str, x.shape))}" for key, x in samples[0].items()]
     with_data = ["--data", data / "calibration", *(["--mask", MASK] if MASK in samples[0] else [])]
-    npu, half, theirs = (scratch / f"{kind}.onnx" for kind in ("npu", "half", "peer"))
+    npu, half = scratch / "npu.onnx", scratch / "half.onnx"
     reference = Reference(source, samples)
 
     def report(what: str, model: ir.Model, *, everything: bool, more: str = "") -> float:
@@ -92,12 +96,20 @@ def compare(folder: Path, name: str, scratch: Path) -> None:
     more = f"; {size(half) / size(source):.3f} of the size; {cost}"
     report("--precision float16", ir.load(half), everything=False, more=more)
 
-    run([peers.onnxconverter_common(), "-c", PEER, source, theirs])
-    try:
-        more = f"; {size(theirs) / size(source):.3f} of the size"
-        report("onnxconverter-common", as_written(theirs), everything=False, more=more)
-    except nnconv.NnconvError as error:
-        print(f"{name}: onnxconverter-common's model does not load: {error.cause}", flush=True)
+    compare_peers(source, reference, scratch / "peer.onnx")
+
+
+def compare_peers(source: Path, reference: Reference, output: Path) -> None:
+    for peer, module in PEERS.items():
+        python = peers.onnxconverter_common() if "common" in peer else sys.executable
+        run([python, "-c", SCRIPT, module, source, output])
+        try:
+            onnxruntime.InferenceSession(output)
+            snr = reference.snr(load_rounded(as_written(output), everything=False).run)
+            result = f"{snr:.1f} dB; {size(output) / size(source):.3f} of the size"
+        except Exception as error:  # the runtime's exceptions share no narrower base
+            result = f"it does not load: {str(error)[:300]}"
+        print(f"{source.parent.name}: {peer}: {result}", flush=True)
 
 
 def main(folder: Path, names: Sequence[str]) -> None:
