@@ -85,8 +85,10 @@ def test_a_weight_past_the_range_is_refused_unless_data_lets_it_be_scaled(saved,
 
 
 def test_one_large_sample_among_many_is_measured(saved, data, out):
-    samples = [*SAMPLES[:7], {"x": 5000 * SAMPLES[7]["x"]}]
-    (converted,) = nnconv.convert(normed(saved, 30), out, device=NPU, data=data(samples))
+    rows = weights(4096, 64)  # so many that only some samples are measured at first
+    samples = [{"x": gain * rows} for gain in (1, 1, 1, 1, 1, 40000)]
+    source = normed(saved, 30, kind="float[n, 64]")
+    (converted,) = nnconv.convert(source, out, device=NPU, data=data(samples))
     assert converted.metrics["y"]["snr"] > 50
 
 

@@ -30,17 +30,17 @@ def load_unoptimized(model: ir.Model) -> Run:
     if "" in model.opset_imports:
         model = model.clone()
         UNSIGNED_WEIGHTS.run(Context(emitter_for(model)))
-    with _as_unsupported(), loadable(model) as stored:
+    with as_unsupported(), loadable(model) as stored:
         return load_on_cpu(stored, threads=1, optimize=False)
 
 
 def load_on_cpu(stored: bytes | Path, threads: int | None, *, optimize: bool = True) -> Run:
     """A model as it stands, on ONNX Runtime's CPU provider."""
-    with _as_unsupported():
+    with as_unsupported():
         session = Ort().open("cpu", threads=threads).load(stored, optimize=optimize)
 
     def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
-        with _as_unsupported():
+        with as_unsupported():
             outputs = session.run(inputs)
         # A sequence or a map comes as a list.
         return {name: x for name, x in outputs.items() if hasattr(x, "dtype")}
@@ -49,7 +49,7 @@ def load_on_cpu(stored: bytes | Path, threads: int | None, *, optimize: bool = T
 
 
 @contextmanager
-def _as_unsupported() -> Iterator[None]:
+def as_unsupported() -> Iterator[None]:
     try:
         yield
     except UnsupportedError:

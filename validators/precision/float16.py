@@ -25,10 +25,11 @@ from nnconv.converter.passes.schedule import REFUSE_OVERFLOWS
 from nnconv.converter.pipeline import Conversion
 from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.accuracy.simulation import load_literally, load_rounded
+from nnconv.validators.models.oracle import as_unsupported
 from nnconv.validators.precision.blame import Culprit, culprits
 from nnconv.validators.precision.request import Checked, Request
 
-_FEW_SAMPLES = 4
+_FEW_SAMPLES, _MUCH_DATA = 4, 1 << 20
 _FEW_NODES, _FEW_SHARE = 4, 0.25
 """At most this many nodes stay in float32 for their accuracy, or this share if that is more."""
 _BLAMED = 3
@@ -39,7 +40,7 @@ def in_own_precision(request: Request) -> Checked:
     if request.target.precision == "float16":
         return _Float16(request, narrows=False).run()
     conversion = request.convert(request.source, request.target)
-    meter = request.measure(load_rounded(conversion.model, everything=False).run)
+    meter = _simulated(request, conversion, everything=False)
     if problems := meter.problems():
         raise CheckFailed("\n".join(problems), "nothing was written; `nnconv explain` finds why")
     return _checked(request, conversion, meter, "on ONNX Runtime's CPU provider")
@@ -54,8 +55,9 @@ class _Float16:
         self._request, self._narrows = request, narrows
         self._has_float32 = request.target.precision == "float32"
         self._peaks: dict[str | None, float] | None = None
-        self._is_glimpse = False
-        """Whether the peaks are of only a few samples, because those came nowhere near a limit."""
+        size = sum(x.size for x in request.data[0].inputs.values()) if request.data else 0
+        self._measures_few = request.count > _FEW_SAMPLES and request.count * size > _MUCH_DATA
+        """Much data is measured only in part, until a value nears a limit or the check fails."""
         self._overflowing: dict[str | None, str] = {}
         """The nodes that make or read a value that scaling left out of range, and how far."""
         self._scaled: ir.Model
@@ -65,8 +67,8 @@ class _Float16:
         request = self._request
         conversion = self._convert(())
         meter = self._simulate(conversion)
-        if meter.problems() and self._is_glimpse:
-            self._peaks = self._measure(self._scaled, None)
+        if meter.problems() and self._measures_few:
+            self._peaks, self._measures_few = None, False
             conversion = self._convert(())
             meter = self._simulate(conversion)
         if meter.problems():
@@ -96,19 +98,15 @@ class _Float16:
         return request.convert(request.source, target)
 
     def _simulate(self, conversion: Conversion, positions: Sequence[int] | None = None) -> Meter:
-        session = load_rounded(conversion.model, everything=not self._has_float32)
-        return self._request.measure(session.run, positions)
+        return _simulated(self._request, conversion, not self._has_float32, positions)
 
-    def _evaluate(
-        self, step: str, positions: Sequence[int] | None, model: ir.Model
-    ) -> Iterator[Mapping[str, Array]]:
-        session = load_literally(model)
-        return (session.run(x.inputs) for x in self._request.samples(step, positions))
-
-    def _measure(self, model: ir.Model, positions: Sequence[int] | None) -> dict[str | None, float]:
-        self._is_glimpse = positions is not None and len(positions) < self._request.count
-        peaks = measure_peaks(model, partial(self._evaluate, "measuring ranges", positions))
-        return {x.name: peak for x, peak in peaks.items()}
+    def _evaluate(self, model: ir.Model) -> Iterator[Mapping[str, Array]]:
+        count = self._request.count
+        positions = range(0, count, -(-count // _FEW_SAMPLES) if self._measures_few else 1)
+        with as_unsupported():
+            session = load_literally(model)
+            for sample in self._request.samples("measuring ranges", positions):
+                yield session.run(sample.inputs)
 
     def _scale(self, context: Context) -> int:
         """Every conversion gives its values the same names, so they are measured only once."""
@@ -116,10 +114,11 @@ class _Float16:
         if context.op.opset < OLDEST_OPSET and len(graph):
             raise OpsetTooOld(graph[0])
         if self._peaks is None:
-            count = self._request.count
-            self._peaks = self._measure(model, range(0, count, -(-count // _FEW_SAMPLES)))
-            if self._is_glimpse and not all(map(is_far_from_the_limits, self._peaks.values())):
-                self._peaks = self._measure(model, None)
+            peaks = measure_peaks(model, self._evaluate)
+            if self._measures_few and not all(map(is_far_from_the_limits, peaks.values())):
+                self._measures_few = False
+                peaks = measure_peaks(model, self._evaluate)
+            self._peaks = {x.name: peak for x, peak in peaks.items()}
         values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
         scaling = Scaling(context.op, {values[k or ""]: x for k, x in self._peaks.items()})
         if exponents := scaling.run():
@@ -159,6 +158,16 @@ class _Float16:
             f"{culprit.snr:.1f} dB" if math.isfinite(culprit.snr) else "errors that are not finite"
         )
         return f"rounding only {' to '.join(ends)} gives {result}"
+
+
+def _simulated(
+    request: Request,
+    conversion: Conversion,
+    everything: bool,
+    positions: Sequence[int] | None = None,
+) -> Meter:
+    with as_unsupported():
+        return request.measure(load_rounded(conversion.model, everything).run, positions)
 
 
 def _growing(found: Sequence[Culprit]) -> Iterator[list[str]]:

@@ -1,4 +1,7 @@
-"""The rewrites that need no data. Each keeps the float32 result, but for its rounding."""
+"""The rewrites that need no data. Each keeps the float32 result, but for its rounding.
+
+No policy holds them back: a device that computes in float16 has no float32 rounding to keep.
+"""
 
 from collections.abc import Callable
 
