@@ -1,9 +1,12 @@
 """Checks a model and writes it, with large weights streamed to a file of their own."""
 
 import glob
+import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +24,11 @@ from nnconv.converter.settings import EXTERNAL_DATA_BYTES
 _SMALLEST_EXTERNAL_TENSOR = 1024
 # Aligned tensors can be memory-mapped.
 _PAGE_BYTES = 4096
+_SOURCE_TENSORS = (ir.TensorProtoTensor, StoredTensor)
+
+type _Place = tuple[str, int]
+"""A data file's name, and an offset in it."""
+_shared: ContextVar[_SharedWeights | None] = ContextVar("shared weights", default=None)
 
 
 def serialize(model: ir.Model) -> bytes:
@@ -36,8 +44,56 @@ def loadable(model: ir.Model) -> Iterator[bytes | Path]:
     if _weight_bytes(model) <= EXTERNAL_DATA_BYTES:
         yield serialize(model)
         return
+    if (shared := _shared.get()) and shared.process == os.getpid():
+        with shared.model_file(model) as path:
+            yield path
+        return
     with tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True) as folder:
         yield save(model, Path(folder, "model.onnx"))[0]
+
+
+@contextmanager
+def sharing_weights() -> Iterator[None]:
+    """Within the block, `loadable` writes a source's weights once, however many models have them."""
+    with tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True) as folder:
+        with _shared.set(_SharedWeights(Path(folder))):
+            yield
+
+
+class _SharedWeights:
+    def __init__(self, folder: Path) -> None:
+        self.process = os.getpid()  # a forked worker can outlive the folder
+        self._names = (folder / str(number) for number in count())
+        self._written: dict[int, tuple[ir.TensorProtocol, _Place]] = {}
+
+    @contextmanager
+    def model_file(self, model: ir.Model) -> Iterator[Path]:
+        name, large = next(self._names), _large_weights(model)
+        path, own = name.with_suffix(".onnx"), name.with_suffix(".data")
+        # What a pass has derived is new in each conversion, and would only fill the disk.
+        derived = {id(t): t for t in large.values() if not isinstance(t, _SOURCE_TENSORS)}
+        known = self._written.keys() | derived
+        new = {id(t): t for t in large.values() if id(t) not in known}
+        try:
+            with reported_as_unwritable(path):
+                self._written |= _write_all(new, name.with_suffix(".shared"))
+                places = self._written | _write_all(derived, own)
+                path.write_bytes(
+                    _to_bytes_with(model, {x: places[id(t)][1] for x, t in large.items()})
+                )
+            _check(path)
+            yield path
+        finally:
+            with suppress(OSError):  # on Windows, while a session has it mapped
+                own.unlink()
+
+
+def _write_all(
+    tensors: dict[int, ir.TensorProtocol], path: Path
+) -> dict[int, tuple[ir.TensorProtocol, _Place]]:
+    with path.open("wb") as file:
+        offsets, _ = _stream([*tensors.values()], file)
+    return {k: (t, (path.name, at)) for (k, t), at in zip(tensors.items(), offsets, strict=True)}
 
 
 def save(model: ir.Model, path: Path, external_above: int = EXTERNAL_DATA_BYTES) -> list[Path]:
@@ -51,7 +107,7 @@ def stage(
 ) -> list[Path]:
     """`save`, as one of several files that appear together or not at all."""
     with reported_as_unwritable(path):
-        large = {x: t for x, t in _weights(model) if t.nbytes >= _SMALLEST_EXTERNAL_TENSOR}
+        large = _large_weights(model)
         if large and _weight_bytes(model) > external_above:
             return [path, _stage_with_data_file(staging, model, path, large)]
         staging.write(path, serialize(model))
@@ -71,16 +127,8 @@ def _stage_with_data_file(
     data_path = path.with_name(f"{path.name}.{digest}.data")
 
     def write_model(location: str) -> None:
-        for (x, tensor), offset in zip(large.items(), offsets, strict=True):
-            shape = ir.Shape(tensor.shape.numpy())
-            x.const_value = ir.ExternalTensor(
-                location, offset, tensor.nbytes, tensor.dtype, shape=shape, name=x.name or ""
-            )
-        try:
-            model_scratch.write_bytes(_to_bytes(model))
-        finally:
-            for x, tensor in large.items():
-                x.const_value = tensor
+        places = {x: (location, offset) for x, offset in zip(large, offsets, strict=True)}
+        model_scratch.write_bytes(_to_bytes_with(model, places))
 
     write_model(data_scratch.name)
     _check(model_scratch)
@@ -137,6 +185,10 @@ def _weights(model: ir.Model) -> Iterator[tuple[ir.Value, ir.TensorProtocol]]:
             yield x, x.const_value
 
 
+def _large_weights(model: ir.Model) -> dict[ir.Value, ir.TensorProtocol]:
+    return {x: t for x, t in _weights(model) if t.nbytes >= _SMALLEST_EXTERNAL_TENSOR}
+
+
 def _weight_bytes(model: ir.Model) -> int:
     return sum(tensor.nbytes for _, tensor in _weights(model))
 
@@ -144,6 +196,21 @@ def _weight_bytes(model: ir.Model) -> int:
 def _to_bytes(model: ir.Model) -> bytes:
     data: bytes = ir.serde.serialize_model(model).SerializeToString()
     return data
+
+
+def _to_bytes_with(model: ir.Model, places: Mapping[ir.Value, _Place]) -> bytes:
+    """The model, with these weights as external data."""
+    held = {x: tensor for x, tensor in _weights(model) if x in places}
+    try:
+        for x, tensor in held.items():
+            shape = ir.Shape(tensor.shape.numpy())
+            x.const_value = ir.ExternalTensor(
+                *places[x], tensor.nbytes, tensor.dtype, shape=shape, name=x.name or ""
+            )
+        return _to_bytes(model)
+    finally:
+        for x, tensor in held.items():
+            x.const_value = tensor
 
 
 def _check(model: bytes | Path) -> None:

@@ -4,12 +4,15 @@ import json
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 
 from nnconv import InputError, Settings, convert, explain
+from nnconv.converter.emit import saving
 from nnconv.validators.explain import layer_errors
 from nnconv.validators.explain.bisection import _without_gaps
 from nnconv.validators.measurements import by_own_error
+from nnconv.validators.models.oracle import load_unoptimized
 from nnconv.validators.results import EXACT_SNR
 from tests.core.graphs import graph, step, tensor, write
 from tests.explain.test_explain import FAULT, PLANTED, residual_net
@@ -178,3 +181,19 @@ def test_layers_behind_a_computed_shape_are_measured(tmp_path):
     assert [x.layer.operator for x in found.layers] == ["Reshape", "Elu", "Tanh"]
     (found,) = explain(source, device="planted:kernel", settings=PLANTED)
     assert (found.culprit, len(found.involved)) == ("Elu", 1)
+
+
+def test_large_models_share_one_copy_of_their_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(saving, "EXTERNAL_DATA_BYTES", 0)
+    monkeypatch.setattr(saving, "_SMALLEST_EXTERNAL_TENSOR", 256)
+    model = ir.load(as_onnx(tmp_path, residual_net()))
+    changed, x = model.clone(), {"x": np.ones((2, 8), np.float32)}
+    weight = next(iter(changed.graph.initializers.values()))
+    weight.const_value = ir.tensor(weight.const_value.numpy() * 2)
+    alone = [load_unoptimized(each)(x)["y9"] for each in (model, changed)]
+    with saving.sharing_weights():
+        shared = [load_unoptimized(each)(x)["y9"] for each in (model, changed)]
+        with saving.loadable(model) as path:
+            data = [x for x in path.parent.iterdir() if x.suffix != ".onnx" and x.stat().st_size]
+    assert np.array_equal(alone, shared) and not np.array_equal(*shared)
+    assert len(data) == 1 and not path.parent.exists()

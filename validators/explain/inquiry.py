@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from nnconv.converter.emit.saving import sharing_weights
 from nnconv.converter.errors import InputError, located
 from nnconv.validators.cases.case import CriteriaError, DataCase, stopping_the_run
 from nnconv.validators.cases.data_cases import placed
@@ -49,7 +50,7 @@ class Inquiry:
         result = whole or blank_result(Batch(fixture, self.runner.used), index, case.name)
         against = self._other_device(case)
         try:
-            with placed(fixture.path, case):
+            with placed(fixture.path, case), sharing_weights():
                 samples = self.context.samples(case, self.runner.info.processor)
                 result.operators, position = samples.model.operators, result.worst_sample_index or 0
                 explainer = Explainer(case.name, samples, position, self.runner, against)

@@ -22,7 +22,6 @@ from nnconv.validators.results import EXACT_SNR
 
 WINDOW_BYTES = 256 << 20
 """Of results. Three such sets are held at once."""
-_FLOAT16_MAX = 65504
 
 
 type Kept = Callable[[str, Array], Array | None]
@@ -122,8 +121,7 @@ def _not_finite(got: Array, expected: Array) -> str:
         return "NaN"
     if not (lost := np.isinf(got) & np.isfinite(expected)).any():
         return "finite where the oracle is not"
-    largest = float(np.abs(expected[lost]).max())
-    return f"inf in place of {largest:.6g}" if largest > _FLOAT16_MAX else "infinite"
+    return f"inf in place of {np.abs(expected[lost]).max():.6g}"
 
 
 def _is_comparable(got: Array, true: Array) -> bool:
