@@ -54,10 +54,10 @@ def loadable(model: ir.Model) -> Iterator[bytes | Path]:
 
 @contextmanager
 def sharing_weights() -> Iterator[None]:
-    """Within the block, `loadable` writes a source's weights once, however many models have them."""
-    with tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True) as folder:
-        with _shared.set(_SharedWeights(Path(folder))):
-            yield
+    """Within the block, `loadable` writes a source's weights once for all its models."""
+    scratch = tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True)
+    with scratch as folder, _shared.set(_SharedWeights(Path(folder))):
+        yield
 
 
 class _SharedWeights:

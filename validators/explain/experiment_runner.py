@@ -27,6 +27,7 @@ from nnconv.validators.options import RunOptions
 from nnconv.validators.results import DeviceUsed, Status
 from nnconv.validators.runner.case_runner import error_text
 from nnconv.validators.runner.device_under_test import is_past_memory_limit, open_for_run
+from nnconv.validators.runner.fallback import lenient_target
 from nnconv.validators.runner.platforms import require_platform
 from nnconv.validators.runner.processes import can_fork
 from nnconv.validators.runner.workers import (
@@ -58,6 +59,8 @@ class ExperimentRunner:
         self._start = partial(Worker, partial(_make_handler, settings.plugins), verbose=verbose)
         self._worker: Worker | None = None
         self._opened: set[str] = set()
+        self._can_fall_back: set[str] = set()
+        self._falls_back = False
         try:
             self.info = SIMULATIONS[device] if device == REFERENCE else self._open(device, options)
             require_platform(options.platform, [self.info.name], plugins.backends)
@@ -73,7 +76,7 @@ class ExperimentRunner:
             options=dict(options.runtime_options),
             kind="compiler" if self.compile_only else self.info.kind,
         )
-        self.target = target_of(name, plugins, options.runtime_options)
+        self.target = self._own_target = target_of(name, plugins, options.runtime_options)
         choices = read_choices(tuning_path()).get(self.target.name, {}) if settings.optimize else {}
         self._tuned = {site: choice.form for site, choice in choices.items()}
         self.last_was_tuned = False
@@ -86,6 +89,10 @@ class ExperimentRunner:
         options = {**self._options.runtime_options, **self.info.options}
         status: Status = "compiled" if self.compile_only else "pass"
         return Explanation(case=case, device=name, device_kind=kind, options=options, status=status)
+
+    def allow_fallback(self, allowed: bool) -> None:
+        self._falls_back = allowed and self.info.name in self._can_fall_back
+        self.target = lenient_target(self._own_target) if self._falls_back else self._own_target
 
     def close(self) -> None:
         if self._worker is not None:
@@ -130,12 +137,17 @@ class ExperimentRunner:
             self._open(where, self._options if where == self.info.name else RunOptions())
         given = None if self.compile_only and where == self.info.name else inputs
         with loadable(model) as stored:
-            outputs: Values = self._ask(_Run(where, stored, given, optimize), self._options.timeout)
+            falls_back = self._falls_back and where == self.info.name
+            request = _Run(where, stored, given, optimize, falls_back)
+            outputs: Values = self._ask(request, self._options.timeout)
         return outputs
 
     def _open(self, device: str, options: RunOptions) -> DeviceInfo:
-        info: DeviceInfo = self._ask(_Open(device, options), START_SECONDS)
+        info: DeviceInfo
+        info, can_fall_back = self._ask(_Open(device, options), START_SECONDS)
         self._opened.add(info.name)
+        if can_fall_back:
+            self._can_fall_back.add(info.name)
         return info
 
     def _ask(self, request: object, seconds: float) -> Any:
@@ -176,6 +188,7 @@ class _Run(NamedTuple):
     inputs: Values | None
     """None only compiles it."""
     optimize: bool
+    falls_back: bool
 
 
 def _make_handler(plugin_files: Sequence[Path], resources: ExitStack) -> Handler:
@@ -188,7 +201,7 @@ def _make_handler(plugin_files: Sequence[Path], resources: ExitStack) -> Handler
             if isinstance(request, _Open):
                 device = open_for_run(request.device, backends, request.options)
                 opened[device.info.name] = resources.enter_context(closing(device))
-                yield device.info
+                yield device.info, device.can_fall_back
             elif request.inputs is None:
                 opened[request.where].compile(request.model, None)
                 yield {}
@@ -198,7 +211,11 @@ def _make_handler(plugin_files: Sequence[Path], resources: ExitStack) -> Handler
                 yield evaluate_onnx(ir.serde.deserialize_model(proto), request.inputs)
             else:
                 device = opened[request.where]
-                with closing(device.load(request.model, optimize=request.optimize)) as session:
+                if request.falls_back and request.optimize:
+                    session = device.load_with_fallback(request.model)
+                else:
+                    session = device.load(request.model, optimize=request.optimize)
+                with closing(session):
                     yield session.run(request.inputs)
                 if is_past_memory_limit(device):
                     yield ReplaceWorker()

@@ -49,6 +49,7 @@ class Inquiry:
         whole, reproducer = self._of_all_samples(fixture, case), None
         result = whole or blank_result(Batch(fixture, self.runner.used), index, case.name)
         against = self._other_device(case)
+        self.runner.allow_fallback(case.criteria.allow_fallback and not self.runner.compile_only)
         try:
             with placed(fixture.path, case), sharing_weights():
                 samples = self.context.samples(case, self.runner.info.processor)
