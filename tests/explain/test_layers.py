@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from nnconv import InputError, Settings, convert, explain
+from nnconv import InputError, MissingDeviceError, Settings, convert, explain
 from nnconv.converter.emit import saving
 from nnconv.validators.explain import layer_errors
 from nnconv.validators.explain.bisection import _without_gaps
@@ -16,6 +16,8 @@ from nnconv.validators.models.oracle import load_unoptimized
 from nnconv.validators.results import EXACT_SNR
 from tests.core.graphs import graph, step, tensor, write
 from tests.explain.test_explain import FAULT, PLANTED, residual_net
+from tests.validation.onnx_folders import onnx_folder
+from tests.validation.test_fallback import PARTLY
 
 ROUNDING = 100  # dB
 
@@ -197,3 +199,12 @@ def test_large_models_share_one_copy_of_their_weights(tmp_path, monkeypatch):
             data = [x for x in path.parent.iterdir() if x.suffix != ".onnx" and x.stat().st_size]
     assert np.array_equal(alone, shared) and not np.array_equal(*shared)
     assert len(data) == 1 and not path.parent.exists()
+
+
+def test_layers_are_measured_with_fallback(tmp_path):
+    path = onnx_folder(tmp_path, "(float[2,3,3] x) => (float[2] y)", PARTLY)
+    try:
+        (found,) = explain(path, device="ort:webgpu", allow_fallback=True, layers=True)
+    except MissingDeviceError as error:
+        pytest.skip(error.cause)
+    assert (found.status, len(found.layers)) == ("pass-fallback", 3)

@@ -143,8 +143,8 @@ class ExperimentRunner:
         return outputs
 
     def _open(self, device: str, options: RunOptions) -> DeviceInfo:
-        info: DeviceInfo
-        info, can_fall_back = self._ask(_Open(device, options), START_SECONDS)
+        opened: tuple[DeviceInfo, bool] = self._ask(_Open(device, options), START_SECONDS)
+        info, can_fall_back = opened
         self._opened.add(info.name)
         if can_fall_back:
             self._can_fall_back.add(info.name)
