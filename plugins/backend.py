@@ -44,6 +44,7 @@ from nnconv.converter.target import Target
 from nnconv.plugins.driver_tools import (
     check_options,
     interface,
+    named_axes,
     packed,
     processor_name,
     unpacked,
@@ -56,7 +57,7 @@ __all__ = [  # noqa: RUF022
     "Backend", "FolderBackend", "Device", "DeviceInfo", "Session", "RuntimeOptions", "Timer",
     "MissingDeviceError", "OutputError", "UnsupportedError", "Array", "check_options", "interface",
     "packed", "processor_name", "unpacked", "without_weights", "probe", "place_of", "KernelTime",
-    "Fallback", "FOR_THE_CPU",
+    "Fallback", "FOR_THE_CPU", "named_axes",
     # Profiles
     "Target", "PROFILED", "Faults", "Profile", "Workaround", "by_operator", "workarounds_in",
     "PermutationSite", "exact_tails", "fit", "Int8Scheme", "Quantizer", "Ranges",
@@ -191,6 +192,8 @@ class Backend(ABC):
     """Likewise for `--device npu`. Each is opened to find out: list none that cannot be here."""
     platforms: Mapping[str, Mapping[str, str]] = {}
     """For each device that takes `--platform`: the names, and the chips that they stand for."""
+    checks_options: bool = False
+    """Whether `open` finds every bad option itself, so that none is blamed for a missing device."""
 
     def target(self, device: str) -> Target:
         """The profile that models for this device are converted with."""

@@ -96,6 +96,8 @@ def open_device(
     try:
         return _probed(name, opener(options=options), compile_only)
     except MissingDeviceError as error:
+        if backends[backend].checks_options:
+            raise
         _probed(name, opener(), compile_only).close()  # raises if the options are not to blame
         given = " ".join(f"{key}={value}" for key, value in options.items())
         cause = f"--option: {name} refuses {quoted(given)}: {error.__cause__ or error.cause}"

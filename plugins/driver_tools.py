@@ -40,6 +40,16 @@ def interface(model: onnx.ModelProto) -> tuple[list[str], list[str]]:
     return inputs, [x.name for x in model.graph.output]
 
 
+def named_axes(model: bytes | Path) -> dict[str, tuple[str, int]]:
+    """For each named dimension, an input and an axis that have it."""
+    return {
+        dim.dim_param: (x.name, axis)
+        for x in without_weights(model).graph.input
+        for axis, dim in enumerate(x.type.tensor_type.shape.dim)
+        if dim.dim_param
+    }
+
+
 def packed(array: Array) -> bytes:
     """An array as ONNX lays it out, with two 4-bit numbers to a byte."""
     return ir.Tensor(array).tobytes()

@@ -67,7 +67,8 @@ def test_a_gpu_never_falls_back_to_the_cpu(plugins):
         run(opened("ort:webgpu", plugins), model, {"x": noise(2)})
 
 
-def test_a_device_says_what_it_is_or_what_to_try(plugins):
+def test_a_device_says_what_it_is_or_what_to_try(plugins, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # away from any node_modules, so that no browser starts
     for name in set(device_names(plugins.backends)) - {"tvm:llvm"}:
         try:
             info = open_device(name, plugins.backends).info

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import tempfile
 from bisect import bisect
 from collections import defaultdict
@@ -11,10 +12,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from nnconv.plugins.backend import Array, KernelTime, Session, without_weights
+from nnconv.plugins.backend import Array, KernelTime, Session, Timer, without_weights
 
 _SUFFIX = "_kernel_time"
 _ADDED_BY_THE_RUNTIME = ("Reorder", "Memcpy")
+_WIDENED = "InsertedPrecisionFreeCast_"
 _CAN_SAVE_GRAPH = ("ort:cpu", "ort:cuda", "ort:webgpu")
 """The other providers compile nodes into parts that no file can hold."""
 _FEWEST_RUNS, _MOST_RUNS = 4, 30
@@ -40,18 +42,26 @@ class Profiler(ExitStack):
     def run(
         self, load: Callable[[], Session], inputs: Mapping[str, Array], seconds: float
     ) -> list[KernelTime]:
-        timer = load().timer(inputs)
-        timer(_WARM_UP_RUNS + _FEWEST_RUNS, math.inf)
-        timer(_MOST_RUNS, seconds)
-        del timer  # the runtime writes the profile as its session ends
+        # The runtime writes the profile as its session ends.
+        run_for_profile(load().timer(inputs), seconds)
         # A session that was refused leaves a short one.
         written = max(self._folder.glob("*.json"), key=lambda file: file.stat().st_size)
         nodes = without_weights(self._graph).graph.node if self._graph else []
         outputs = {node.name: tuple(node.output) for node in nodes}
-        return [
-            KernelTime(kind, _names(name, kind, outputs), median(times[_WARM_UP_RUNS:]) / 1e6)
-            for (name, kind), times in _microseconds(json.loads(written.read_bytes())).items()
-        ]
+        return kernel_times(json.loads(written.read_bytes()), outputs)
+
+
+def run_for_profile(timer: Timer, seconds: float) -> None:
+    timer(_WARM_UP_RUNS + _FEWEST_RUNS, math.inf)
+    timer(_MOST_RUNS, seconds)
+
+
+def kernel_times(events: list[Any], outputs: dict[str, tuple[str, ...]]) -> list[KernelTime]:
+    """`outputs` has those of each node in the optimised graph, if that is known."""
+    return [
+        KernelTime(kind, _names(name, kind, outputs), median(times[_WARM_UP_RUNS:]) / 1e6)
+        for (name, kind), times in _microseconds(events).items()
+    ]
 
 
 def _microseconds(events: list[Any]) -> dict[tuple[str, str], list[int]]:
@@ -71,7 +81,7 @@ def _microseconds(events: list[Any]) -> dict[tuple[str, str], list[int]]:
 
 def _names(name: str, kind: str, outputs: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
     """A fused kernel has a new name, but the old outputs. One in NCHWc is named after those."""
-    if kind.startswith(_ADDED_BY_THE_RUNTIME):
+    if kind.startswith(_ADDED_BY_THE_RUNTIME) or (kind == "Cast" and name.startswith(_WIDENED)):
         return ()
-    stem = name.removesuffix("_nchwc")
+    stem = re.sub(r"_nchwc(_token_\d+)?$", "", name).removeprefix(_WIDENED)
     return name, stem, stem.removesuffix("_bn"), *outputs.get(name, ())
