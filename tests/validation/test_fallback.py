@@ -37,6 +37,7 @@ def test_the_nodes_on_the_cpu_are_named(tmp_path, plugins, batch):
         ("float[2,3,3] y", "y = Relu(x)", "pass"),
         # The profile refuses these. The runtime would take the second, and lose its high bits.
         ("int32[2,3,3] y", "i = Cast<to=6>(x) k = Mul(i, i) y = BitwiseXor(i, k)", "pass-fallback"),
+        ("int64[2,3,3] y", f"{LARGE} y = Mul(i, i)", "pass-fallback"),
     ],
 )
 def test_how_much_the_device_took(tmp_path, output, body, status):

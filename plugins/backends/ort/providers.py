@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -120,12 +121,14 @@ class OrtProvider(OrtDevice):
         return _SizedSession(named, partial(self._load_sized, model, optimize))
 
     def load_with_fallback(self, model: bytes | Path) -> Session:
+        device, marked = copy(self), f"cpu(={backend.FOR_THE_CPU[1]})"
+        device._entries = self._entries | {"session.layer_assignment_settings": marked}
         try:
-            whole = self.load(model)
+            whole = device.load(model)
         except UnsupportedError:
-            return self._load_partly(model)
+            return device._load_partly(model)
         if isinstance(whole, _SizedSession):
-            whole.load_otherwise = partial(self._load_partly, model)
+            whole.load_otherwise = partial(device._load_partly, model)
         return whole
 
     def _load_partly(self, model: bytes | Path) -> Session:
