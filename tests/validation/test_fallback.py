@@ -53,18 +53,17 @@ def test_how_much_the_device_took(tmp_path, output, body, status):
 def test_hetero_runs_the_split_that_is_reported(plugins, monkeypatch):
     """The CPU, behind the AUTO plugin, stands in for a GPU that lacks Sin."""
     cpu = opened("openvino:cpu", plugins)
-    from nnconv.plugins.backends.openvino import driver
+    from nnconv.plugins.backends.openvino import device as module
 
-    class Core(driver.ov.Core):
+    class Core(module.ov.Core):
         def query_model(self, network, plugin, config):
             lacking = {x.friendly_name for x in network.get_ops() if x.get_type_name() == "Sin"}
             supported = super().query_model(network, plugin, config)
             return {name: x for name, x in supported.items() if name not in lacking}
 
     core = Core()
-    monkeypatch.setattr(driver, "_core", lambda: core)
-    # Its whole model is refused, as it says that it runs on the CPU.
-    device = driver.OpenVinoDevice(
+    monkeypatch.setattr(module, "core", lambda: core)
+    device = module.OpenVinoDevice(
         replace(cpu.info, processor="auto", options={}), {"MULTI_DEVICE_PRIORITIES": "CPU"}
     )
     body = 'a = Relu(x) ["wave"] s = Sin(a) c = Constant<value_float=2.0>() y = Mul(s, c)'

@@ -109,13 +109,15 @@ class OpenVinoDevice(Device):
         return self._session(self._compile(self._read(model)), model)
 
     def load_with_fallback(self, model: bytes | Path) -> Session:
-        try:
+        marked = {
+            node.name
+            for node in backend.without_weights(model).graph.node
+            if any((x.key, x.value) == backend.FOR_THE_CPU for x in node.metadata_props)
+        }
+        network = self._read(model)
+        on_cpu, taken = self._assign(network, marked)
+        if not on_cpu:
             return self.load(model)
-        except UnsupportedError as refusal:
-            network = self._read(model)
-            on_cpu, taken = self._assign(network)
-            if not on_cpu:  # the compiler refuses what its plugin says that it supports
-                raise refusal from None
         configs = {self._plugin: self._config, "CPU": DEFAULT_OPTIONS["cpu"]}
         with _refusals("OpenVINO's HETERO plugin"):
             both = f"HETERO:{self._plugin},CPU"
@@ -124,10 +126,11 @@ class OpenVinoDevice(Device):
         session.fallback = backend.Fallback(on_cpu, taken)
         return session
 
-    def _assign(self, network: Any) -> tuple[list[tuple[str, str]], int]:
+    def _assign(self, network: Any, marked: set[str]) -> tuple[list[tuple[str, str]], int]:
         """Tie each node to its plugin, so that what is reported is what runs."""
         with _refusals(f"OpenVINO's {self._plugin} plugin"):
             supported = core().query_model(network, self._plugin, self._config)
+        supported = supported.keys() - marked
         nodes = network.get_ordered_ops()
         computing = [x for x in nodes if x.get_type_name() not in _NO_KERNELS]
         places = {x: self._plugin if x.friendly_name in supported else "CPU" for x in computing}
