@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -115,12 +116,16 @@ def _hull(*parts: Interval) -> Interval:
     return Interval(min(x.low for x in parts), max(x.high for x in parts))
 
 
-def _same(a: Interval) -> Interval:
-    return a
-
-
 def _negative(a: Interval) -> Interval:
     return Interval(-a.high, -a.low)
+
+
+def _difference(a: Interval, b: Interval) -> Interval:
+    return _ends(sum, a, _negative(b))
+
+
+def _choice(condition: Interval, a: Interval, b: Interval) -> Interval:
+    return _hull(a, b)
 
 
 def _product(a: Interval, b: Interval) -> Interval:
@@ -137,17 +142,17 @@ def _exp(x: float) -> float:
 
 
 _OF_ALL: dict[str, Callable[..., Interval]] = {
-    "Add": lambda *parts: _ends(sum, *parts),
+    "Add": partial(_ends, sum),
     "Concat": _hull,
     "Div": _quotient,
-    "Max": lambda *parts: _ends(max, *parts),
-    "Min": lambda *parts: _ends(min, *parts),
+    "Max": partial(_ends, max),
+    "Min": partial(_ends, min),
     "Mul": _product,
-    "Sub": lambda a, b: _ends(sum, a, _negative(b)),
-    "Where": lambda condition, a, b: _hull(a, b),
+    "Sub": _difference,
+    "Where": _choice,
 }
 _OF_FIRST: dict[str, Callable[[Interval], Interval]] = {
-    **dict.fromkeys([*PICKING, "Cast", "MaxPool", "ReduceMax", "ReduceMean", "ReduceMin"], _same),
+    **dict.fromkeys([*PICKING, "Cast", "MaxPool", "ReduceMax", "ReduceMean", "ReduceMin"], _hull),
     "Abs": lambda a: Interval(a.least, a.peak),
     "Exp": lambda a: Interval(*map(_exp, a)),
     "Neg": _negative,

@@ -31,7 +31,6 @@ from nnconv.converter.passes.matching import (
     sole_user,
     use_count,
 )
-from nnconv.converter.passes.patterns.scalars import scaled
 from nnconv.converter.passes.precision.bounds import extremes
 from nnconv.converter.passes.precision.fills import (
     REST,
@@ -50,11 +49,10 @@ from nnconv.converter.passes.precision.nodes import (
     move_to,
     reduction,
 )
+from nnconv.converter.passes.precision.ranking import Ranking
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 # From here on float32 counts in steps of 16 or more, which leaves nothing of a score.
 _SWALLOWS_SCORES = 2.0**27
-_SWALLOWS_FILLS = 2.0**24
 _SATURATING = frozenset({"Exp", "Sigmoid", "Tanh"})
 _ORDERING = frozenset({"ArgMax", "ArgMin", "TopK"})
 _ONE_SOFTMAX_AXIS_OPSET = 13
@@ -67,41 +65,6 @@ def repair_masks(op: Emitter) -> int:
     for node in float32_nodes(op, *COMPARISONS, *_ORDERING, *_SATURATING, "Cast"):
         changes += masks.repair_comparison(node)
     return changes + sum(_keep_zeros(op, node) for node in float32_nodes(op, "Mul"))
-
-
-class _Ranking:
-    """Small numbers in place of huge ones, whose sums come in the same order."""
-
-    def __init__(self, units: Units) -> None:
-        self.units = dict(sorted(units.items()))
-        self.weights: dict[float, float] = {}
-        self.peak = per_unit = 0.0
-        for unit, most in self.units.items():
-            self.weights[unit] = min(per_unit * unit, 2 * self.peak + 1) if per_unit else 1
-            self.peak += self.weights[unit] * most
-            per_unit = self.weights[unit] / unit
-
-    def ranks(self, op: Emitter, parts: Parts) -> Value:
-        """One number for each element's fills together: 0 if it has none."""
-        (below, total), *others = (
-            (unit, scaled(op, parts[unit], weight))
-            for unit, weight in self.weights.items()
-            if unit in parts
-        )
-        for unit, term in others:
-            swallows = unit / below > _SWALLOWS_FILLS
-            total = op.Where(is_zero(op, term), total, term) if swallows else op.Add(total, term)
-            below = unit
-        return total
-
-    def overflow(self) -> float | None:
-        """The rank below which float32's own sum is minus infinity, if it can be."""
-        ends = [
-            self.weights[unit] * (_FLOAT32_MAX // unit + 0.5)
-            for unit, most in self.units.items()
-            if unit * most > _FLOAT32_MAX
-        ]
-        return -min(ends) if ends else None
 
 
 class _Selection(NamedTuple):
@@ -164,7 +127,7 @@ class _Masks:
         op = self._op
         key = (op.graph, *axes, *((unit, most, parts[unit]) for unit, most in units.items()))
         if key not in self._selections:
-            ranking = _Ranking(units)
+            ranking = Ranking(units)
             ranks = ranking.ranks(op, parts)
             best = _row_maximum(op, ranks, axes)
             loses, winning = op.Less(ranks, best), op.const(0, FLOAT32)
@@ -190,7 +153,7 @@ class _Masks:
         units: Units = {}
         for x in filled:
             units |= {unit: max(most, units.get(unit, 0)) for unit, most in fills.units(x).items()}
-        ranking = _Ranking(units)
+        ranking = Ranking(units)
         step = float(int(LARGEST / ranking.peak / 32) * 32)
         others = [unit for x in compared if x not in filled for unit in fills.units(x)]
         # Between equal fills that do not swallow the data, the data decides.

@@ -14,7 +14,6 @@ import onnx_ir as ir
 from onnx_ir import Value
 
 from nnconv.converter.emit.emitter import Emitter
-from nnconv.converter.emit.traits import COMPARISONS
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.constants import can_derive, derive
 from nnconv.converter.passes.framework import emit_before, replace
@@ -24,16 +23,21 @@ from nnconv.converter.passes.matching import (
     is_constant,
     operand,
     optional_operand,
-    scalar,
     sole_user,
     use_count,
 )
 from nnconv.converter.passes.precision.bounds import extremes
 from nnconv.converter.passes.precision.fills import Fills
 from nnconv.converter.passes.precision.limits import LARGEST, SMALLEST_NORMAL, SURELY_A_MASK
+from nnconv.converter.passes.precision.linearity import (
+    LINEAR,
+    NORMS,
+    PRODUCTS,
+    passes_scale,
+    power_of,
+    shared_positions,
+)
 from nnconv.converter.passes.precision.nodes import (
-    PICKING,
-    has_body,
     remove_unused,
     rename_outputs,
 )
@@ -45,26 +49,6 @@ HEADROOM = 4
 _FAINT = 16 * SMALLEST_NORMAL
 _SMALLEST_WEIGHT_PEAK = 2**-6
 _LARGEST_STEP = 14
-
-# f(c x) = c f(x), for c > 0. The positions are those of the operands that share the factor.
-_LINEAR = {
-    **dict.fromkeys(
-        [
-            *PICKING,
-            *"""Abs AveragePool CumSum GlobalAveragePool GlobalMaxPool LeakyRelu MaxPool Neg PRelu
-            ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Relu Resize Trilu""".split(),  # noqa: SIM905
-        ],
-        slice(1),
-    ),
-    **dict.fromkeys(["Add", "Concat", "Max", "Mean", "Min", "Sub", "Sum"], slice(None)),
-    "Where": slice(1, 3),
-}
-_PRODUCTS = frozenset(
-    {"BatchNormalization", "Conv", "ConvTranspose", "Div", "Einsum", "Gemm", "MatMul", "Mul"}
-)
-_NORMS = frozenset(f"{kind}Normalization" for kind in ("Group", "Instance", "Layer", "RMS"))
-_UNAFFECTED = frozenset({"ArgMax", "ArgMin", "IsNaN", "LpNormalization", "Shape", "Sign", "Size"})
-_POWERS = {"Reciprocal": -1.0, "ReduceSumSquare": 2.0, "Sqrt": 0.5}
 
 
 def is_far_from_the_limits(peak: float) -> bool:
@@ -103,15 +87,15 @@ class Scaling:
 
     def _visit(self, node: ir.Node) -> int:
         """Give a node its operands at the scales that it needs. Returns that of its results."""
-        kind, x, shared = node.op_type, optional_operand(node, 0), _shared_positions(node)
-        if x is not None and _passes_scale(node) and not self.overflows.keys() & node.inputs:
+        kind, x, shared = node.op_type, optional_operand(node, 0), shared_positions(node)
+        if x is not None and passes_scale(node) and not self.overflows.keys() & node.inputs:
             if shared:
                 return self._share(node, shared)
-            if kind in _PRODUCTS:
+            if kind in PRODUCTS:
                 return self._multiply(node)
-            if power := _power(node):
+            if power := power_of(node):
                 return self._raise(node, power)
-            if kind in _NORMS and (exponent := self._exponent(x)):
+            if kind in NORMS and (exponent := self._exponent(x)):
                 small = attribute(node, "epsilon", 1e-5) * 4.0**exponent
                 node.attributes["epsilon"] = ir.AttrFloat32("epsilon", small)
             self._set(node, range(1, len(node.inputs)), 0)
@@ -238,38 +222,12 @@ class Scaling:
         """The values that some reader needs at their true size."""
         found: set[Value | None] = {*self._op.graph.outputs}
         for node in reversed(self._op.graph):
-            hands_on = node.op_type in _LINEAR and any(
+            hands_on = node.op_type in LINEAR and any(
                 x in found and not self._is_past(x, 0) for x in node.outputs
             )
-            if hands_on or not _passes_scale(node):
+            if hands_on or not passes_scale(node):
                 found.update(node.inputs)
         return found
-
-
-def _shared_positions(node: ir.Node) -> Sequence[int]:
-    shared = slice(None) if node.op_type in COMPARISONS else _LINEAR.get(node.op_type, slice(0))
-    if node.op_type in ("Clip", "Pad") and not {"min", "max", "value"} & {*node.attributes}:
-        shared = slice(None)
-    floats = [i for i, x in enumerate(node.inputs) if x and x.dtype == FLOAT32]
-    return [index for index in range(len(node.inputs))[shared] if index in floats]
-
-
-def _power(node: ir.Node) -> float | None:
-    power = _POWERS.get(node.op_type)
-    if node.op_type == "Pow":
-        power = scalar(node.inputs[1], operand(node, 0))
-    return power if power and (2 * power).is_integer() else None
-
-
-def _passes_scale(node: ir.Node) -> bool:
-    """Whether a node can take a scaled operand."""
-    kind, first = node.op_type, optional_operand(node, int(node.op_type == "Where"))
-    if node.domain or has_body(node) or first is None or first.dtype != FLOAT32:
-        return False
-    if attribute(node, "extrapolation_value") or (kind == "Einsum" and len(node.inputs) != 2):
-        return False
-    takes_one = kind in _PRODUCTS | _NORMS and len(node.outputs) == 1
-    return bool(takes_one or kind in _UNAFFECTED or _shared_positions(node) or _power(node))
 
 
 def _steps(shift: int) -> list[int]:
