@@ -205,7 +205,7 @@ def test_weights_that_are_listed_as_inputs_become_constants(stored):
     source.graph.input.extend(describe(x.name, 1, x.dims) for x in source.graph.initializer)
     model, notes = quantized(stored(source, sample))
     assert [x.name for x in model.graph.input] == ["x"]
-    assert "7 inputs that the samples leave at their defaults are now constants" in notes
+    assert "7 inputs that no sample gives are now constants" in notes
     assert "5 of 5 layers" in notes
 
 

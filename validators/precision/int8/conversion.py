@@ -76,9 +76,8 @@ def in_int8(request: Request) -> Checked:
         speedup = None
         if scheme.runs_anywhere:
             (inputs,) = inputs_of(request, "timing", held_out[:1])
-            speedup = _speedup(
-                oracle if target.name == "ort:cpu" else load(floats), found.run, inputs
-            )
+            baseline = oracle if target.name == "ort:cpu" else load(floats)
+            speedup = _speedup(baseline, found.run, inputs)
     summary = "\n".join(report.summary(search, found, floats, speedup))
     conversion = replace(
         found.conversion,
@@ -107,10 +106,8 @@ def _loader(
 
 def _oracle(request: Request) -> Run:
     """The model that a plain `convert` writes."""
-    model = convert_graph(
-        request.source.for_lowering(), Ort().target("cpu"), request.settings
-    ).model
-    with unchecked_file(model) as path:
+    conversion = convert_graph(request.source.for_lowering(), Ort().target("cpu"), request.settings)
+    with unchecked_file(conversion.model) as path:
         return load_on_cpu(path, threads=1)
 
 

@@ -25,9 +25,8 @@ def prepare(request: Request, scheme: Int8Scheme, calibration: Sequence[int]) ->
     """Optimised and repaired, but without the forms that suit only the device's float kernels."""
 
     def evaluate(model: ir.Model) -> Iterator[Tensors]:
-        return map(
-            load_literally(model, 1).run, inputs_of(request, "measuring ranges", calibration)
-        )
+        samples = inputs_of(request, "measuring ranges", calibration)
+        return map(load_literally(model, threads=1).run, samples)
 
     def scale(context: Context) -> int:
         return len(Scaling(context.op, measure_peaks(context.op.model, evaluate)).run())
@@ -58,7 +57,5 @@ def _freeze_defaults(given: Container[str], context: Context) -> int:
     for x in weights:
         inputs.remove(x)
     if weights:
-        context.note(
-            f"{len(weights)} inputs that the samples leave at their defaults are now constants"
-        )
+        context.note(f"{len(weights)} inputs that no sample gives are now constants")
     return len(weights)
