@@ -13,7 +13,7 @@ import onnx_ir as ir
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.quantization.assembly import Probe
 from nnconv.converter.quantization.forms import Channels
-from nnconv.validators.precision.int8.running import load_fitted
+from nnconv.validators.precision.int8.running import load_fitted, side_by_side
 
 type Tensors = Mapping[str, Array]
 
@@ -23,12 +23,15 @@ def calibrate(
 ) -> dict[Probe, Channels]:
     """Masked positions are left out, and values that are not finite count as 0."""
     run = load_fitted(exposing(model, (name for name, _ in probes)))
+
+    def summaries(sample: Tensors) -> list[tuple[Channels, int]]:
+        tensors, kept = run(sample), sample[mask] if mask else None
+        arrays = (_channels_last(tensors[name], axis, kept) for name, axis in probes)
+        return [(_summary(data), math.prod(data.shape[:-1])) for data in arrays]
+
     seen, counts = dict[Probe, Channels](), Counter[Probe]()
-    for sample in samples:
-        tensors = run(sample)
-        for probe in probes:
-            data = _channels_last(tensors[probe[0]], probe[1], sample[mask] if mask else None)
-            new, count = _summary(data), math.prod(data.shape[:-1])
+    for found in side_by_side(summaries, samples):
+        for probe, (new, count) in zip(probes, found, strict=True):
             if not counts[probe]:
                 seen[probe] = new
             elif count:

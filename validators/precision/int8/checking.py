@@ -13,6 +13,7 @@ from nnconv.validators.accuracy.meter import Meter
 from nnconv.validators.cases.data_set import NamedExample
 from nnconv.validators.models.oracle import Run
 from nnconv.validators.precision.int8.calibration import Tensors
+from nnconv.validators.precision.int8.running import side_by_side
 from nnconv.validators.precision.request import Request
 
 _FEWEST_SAMPLES, _MOST_CALIBRATION_SAMPLES = 8, 64
@@ -61,11 +62,16 @@ class Checker:
 
     def measure(self, run: Run, step: str, positions: Sequence[int], margin: float = 1) -> Meter:
         """As if the model were `margin` times as far from the float model as it is."""
-        meter = Meter(self.request.source, self.request.criteria)
-        for sample in self.request.samples(step, sorted(positions)):
+
+        def results(sample: NamedExample) -> tuple[NamedExample, Tensors, Tensors]:
             floats, got = self._floats(sample), run(sample.inputs)
             if margin != 1:
                 got = {name: _magnified(got[name], x, margin) for name, x in floats.items()}
+            return sample, floats, got
+
+        meter = Meter(self.request.source, self.request.criteria)
+        samples = self.request.samples(step, sorted(positions))
+        for sample, floats, got in side_by_side(results, samples):
             meter.add(sample.name, sample.inputs, got, {**floats, **sample.expected})
         return meter
 

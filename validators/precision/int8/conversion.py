@@ -7,10 +7,12 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Lock
 
 import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, UnsupportedError
+from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.quantization.assembly import Assembler, Probe
 from nnconv.converter.quantization.forms import Channels
@@ -20,15 +22,16 @@ from nnconv.plugins.backends.ort import Ort
 from nnconv.plugins.devices import open_device
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.accuracy.simulation import load_rounded
-from nnconv.validators.models.oracle import Run, load_on_cpu
+from nnconv.validators.models.oracle import Run
 from nnconv.validators.precision.int8 import report
 from nnconv.validators.precision.int8.calibration import Tensors, calibrate
 from nnconv.validators.precision.int8.checking import Checker, inputs_of, split
 from nnconv.validators.precision.int8.preparation import prepare
-from nnconv.validators.precision.int8.running import unchecked_file
+from nnconv.validators.precision.int8.running import load_as_it_is, unchecked_file
 from nnconv.validators.precision.int8.search import Search
 from nnconv.validators.precision.request import Checked, Request
 
+_ORACLE = "ort:cpu"
 _TURNS, _TURN_SECONDS = 4, 0.05
 
 
@@ -76,7 +79,7 @@ def in_int8(request: Request) -> Checked:
         speedup = None
         if scheme.runs_anywhere:
             (inputs,) = inputs_of(request, "timing", held_out[:1])
-            baseline = oracle if target.name == "ort:cpu" else load(floats)
+            baseline = oracle if target.name == _ORACLE else load(floats)
             speedup = _speedup(baseline, found.run, inputs)
     summary = "\n".join(report.summary(search, found, floats, speedup))
     conversion = replace(
@@ -94,12 +97,20 @@ def _loader(
     if not scheme.runs_anywhere:
         in_float16 = request.target.precision == "float16"
         return lambda model: load_rounded(model, in_float16, threads=1).run
+    if request.target.name == _ORACLE:
+        return load_as_it_is
     backends = load_plugins(request.settings.plugins).backends
     device = resources.enter_context(closing(open_device(request.target.name, backends, threads=1)))
 
     def load(model: ir.Model) -> Run:
         with unchecked_file(model) as path:
-            return device.load(path).run
+            session, busy = device.load(path), Lock()
+
+        def run(inputs: Tensors) -> dict[str, Array]:
+            with busy:  # only ONNX Runtime's sessions are known to take several runs at once
+                return session.run(inputs)
+
+        return run
 
     return load
 
@@ -107,8 +118,7 @@ def _loader(
 def _oracle(request: Request) -> Run:
     """The model that a plain `convert` writes."""
     conversion = convert_graph(request.source.for_lowering(), Ort().target("cpu"), request.settings)
-    with unchecked_file(conversion.model) as path:
-        return load_on_cpu(path, threads=1)
+    return load_as_it_is(conversion.model)
 
 
 def _speedup(floats: Run, integers: Run, inputs: Tensors) -> float:

@@ -17,7 +17,7 @@ from nnconv.converter.quantization.ranking import Noise
 from nnconv.validators.accuracy.masking import Mask
 from nnconv.validators.models.oracle import Run
 from nnconv.validators.precision.int8.calibration import Tensors, exposing
-from nnconv.validators.precision.int8.running import load_fitted
+from nnconv.validators.precision.int8.running import load_fitted, side_by_side
 
 RUINED = 1e6
 """The noise of NaN, and the most that is counted."""
@@ -41,22 +41,35 @@ def measure_noise(
     results = [name for layer in layers for name in layer.results]
     watched, disturbed = watch_layers(model, layers), load_fitted(_with_errors(model, results))
     no_errors = {_error_of(name): np.zeros((), np.float32) for name in results}
-    signal, noise = Counter[str](), {part: Counter[str]() for part in parts}
-    for sample in samples:
+
+    def powers(sample: Tensors) -> list[dict[str, float]]:
+        """Of each output's signal, and then of each part's noise in it."""
         exact, inputs = watched(sample), {**sample, **no_errors}
         expected = disturbed(inputs)
         numbers = [y for y in outputs if y in expected and expected[y].dtype.kind in "biuf"]
         kept = {y: mask.kept(sample, y, expected[y]) for y in numbers}
-        signal.update({y: _power(expected[y], None, kept[y]) for y in numbers})
-        for (layer, form), run in parts.items():
-            x = layer.input.name or ""
-            errors = {_error_of(y): _error(exact[y], z) for y, z in run({x: exact[x]}).items()}
+
+        def noise_of(part: tuple[Layer, Form]) -> dict[str, float]:
+            x = part[0].input.name or ""
+            errors = {
+                _error_of(y): _error(exact[y], z) for y, z in parts[part]({x: exact[x]}).items()
+            }
             got = disturbed(inputs | errors)
-            noise[layer, form].update({y: _power(expected[y], got[y], kept[y]) for y in numbers})
+            return {y: _power(expected[y], got[y], kept[y]) for y in numbers}
+
+        return [
+            {y: _power(expected[y], None, kept[y]) for y in numbers},
+            *side_by_side(noise_of, parts),
+        ]
+
+    signal, noise = Counter[str](), {part: Counter[str]() for part in parts}
+    for sample in samples:
+        for total, new in zip([signal, *noise.values()], powers(sample), strict=True):
+            total.update(new)
     found: dict[Layer, dict[Form, float]] = {layer: {} for layer in layers}
-    for (layer, form), powers in noise.items():
-        total = sum(power / (signal[y] or 1) for y, power in powers.items())
-        found[layer][form] = float(np.fmin(total, RUINED))
+    for (layer, form), total in noise.items():
+        share = sum(power / (signal[y] or 1) for y, power in total.items())
+        found[layer][form] = float(np.fmin(share, RUINED))
     return found
 
 
