@@ -24,6 +24,10 @@ class Layer(msgspec.Struct, frozen=True):
     """The name of an ONNX or TensorFlow.js node or of a Keras layer, or a WebNN label."""
 
     @property
+    def is_random(self) -> bool:
+        return self.operator.startswith(("Random", "Bernoulli", "Multinomial"))
+
+    @property
     def is_product(self) -> bool:
         """Runtimes fuse other operators into these."""
         return any(x in self.operator.lower() for x in ("conv", "gemm", "matmul"))

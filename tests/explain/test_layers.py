@@ -208,3 +208,10 @@ def test_layers_are_measured_with_fallback(tmp_path):
     except MissingDeviceError as error:
         pytest.skip(error.cause)
     assert (found.status, len(found.layers)) == ("pass-fallback", 3)
+
+
+def test_random_numbers_are_not_the_error_of_their_reader(tmp_path):
+    body = "noise = RandomNormal<shape=[4]>() z = Add(x, noise) y = Neg(x)"
+    path = onnx_folder(tmp_path, "(float[4] x) => (float[4] y, float[4] z)", body)
+    (found,) = explain(path, layers=True)
+    assert [(x.layer.operator, x.own.max_abs) for x in found.layers] == [("Add", 0), ("Neg", 0)]

@@ -91,7 +91,8 @@ def measure(view: View, expected: Values, kept: Kept) -> Measurement:
     found.oracle_snr = lowest_snr(results, expected, kept)
     for (layer, includes), pairs in sorted(errors.items(), key=lambda x: x[0].layer.index):
         accumulated, own = (min(each, key=lambda x: x.snr) for each in zip(*pairs, strict=True))
-        found.layers.append(LayerError(layer, accumulated, own, includes))
+        if not layer.is_random:  # its readers were given the device's numbers
+            found.layers.append(LayerError(layer, accumulated, own, includes))
     return found
 
 

@@ -29,7 +29,6 @@ _ROUNDING_SNR = 90
 """Outputs that are closer than this many dB differ by float32's rounding alone."""
 _SAME_SNR = 10
 """How many dB two runs may be apart, and show the same error."""
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 class Watched(NamedTuple):
@@ -160,7 +159,6 @@ def _observable(trace: Trace) -> dict[str, int]:
     return {
         name: i
         for i in trace.data_steps
-        if not trace.steps[i].layer.operator.startswith(_RANDOM)
         for name in trace.steps[i].outputs
         if name in trace.tensors and trace.tensors[name].dtype != ir.DataType.STRING
         if not is_inside_quantization(name, i)

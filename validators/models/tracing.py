@@ -123,7 +123,8 @@ class Trace(ABC):
         """The steps whose results depend on the inputs' values, not only on their shapes."""
         fixed, found = set[str](), []
         for i, step in enumerate(self.steps):
-            if step.layer.operator in SHAPE_READERS or fixed.issuperset(step.inputs):
+            is_constant = fixed.issuperset(step.inputs) and not step.layer.is_random
+            if is_constant or step.layer.operator in SHAPE_READERS:
                 fixed.update(step.outputs)
             else:
                 found.append(i)
