@@ -1,8 +1,9 @@
 """Writes docs/support.md from reports of `nnconv validate --json`, and from the target profiles.
 
-python -m scripts.make_support_page REPORT.json...
+python -m scripts.make_support_page [REPORT.json...]
 
-Where two reports have one case on one device, the later is taken.
+A device that is in no report keeps its results from the page. Where two reports have one case on
+one device, the later is taken.
 """
 
 import re
@@ -11,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 import msgspec
 from onnx_ir import DataType
@@ -27,33 +29,42 @@ PAGE = Path(__file__).parent.parent / "docs" / "support.md"
 INTRODUCTION = """\
 # Support by device
 
-`python -m scripts.make_support_page REPORT.json...` writes this page. Each report comes from
-`nnconv validate CASES --device D --json REPORT.json`, with `--compile-only` under Wine for the NPU.
-`wpt` is the WebNN conformance suite of web-platform-tests, at its own tolerances. `edge` is a
-model-written set of numerically awkward cases. [Devices](devices.md) explains the set-ups.
+`wpt` is the WebNN conformance suite of web-platform-tests, at its own tolerances. About 240 of its
+cases have only constant inputs, and are folded before a device sees them. `edge` is a model-written
+set of numerically awkward cases. `pass-fp16` is a float32 case, right to float16's precision.
+[Devices](devices.md) explains the set-ups.
+
+`python -m scripts.make_support_page [REPORT.json...]` writes this page, with new results for the
+devices in those reports. Each comes from `nnconv validate CASES --device D --json REPORT.json`.
 """
+TOTALS = ["Device", "Ran on", "Runtime", "Cases", "Results"]
+FAILURES = ["Device", "Status", "Cases", "Cause"]
+SEVERAL = "(several operators)"
 HOW = {
     "hardware": "real hardware: {}",
     "software": "a software adapter: no GPU ran it",
-    "emulator": "an emulator: no chip ran it",
+    "emulator": "the vendor's emulator of a {}: no chip ran it",
     "compiler": "nothing ran: {}",
 }
 NEVER_RUN = {
     "ort:cuda": "The real provider on stub CUDA libraries, which shows the nodes that it takes "
     "and no values. It refuses none of WPT's 2,039 cases, and raises an error only in the 112 "
     "that need cuDNN's convolutions",
-    "ort:directml": "ONNX Runtime's documentation",
+    "ort:directml": "ONNX Runtime's documentation, and its list of kernels",
+    "ort:webgpu": "The software adapter above",
+    "ort:qnn": "The emulator above. Finding a real NPU is written from the provider's source",
     "ort:coreml": "ONNX Runtime's documentation",
     "openvino:gpu": "OpenVINO's documentation; the code is that of `openvino:cpu`",
-    "openvino:npu": "OpenVINO's documentation; running and loading a blob are the code of "
-    "`openvino:cpu`",
+    "openvino:npu": "The compiler above, under Wine, and the plugin's source. Running and loading "
+    "a blob are the code of `openvino:cpu`",
 }
-# A refusal carries its own cause. A wrong value needs one from here: device, case, cause.
+# A refusal carries its own cause. A wrong value needs one from here: patterns for the device
+# and the case, and the cause.
 CAUSES = [
     ("openvino:cpu", "int64", "OpenVINO computes 64-bit integers in 32 bits"),
     (
         ".*",
-        "batchNormalization options.axis=0 + gelu",
+        r"batchNormalization options.axis=0 \+ gelu",
         "gelu magnifies a rounding in its input: the float64 reference misses this budget too",
     ),
     ("openvino:cpu", "gru float32", "the GRU kernel's rounding is 7 ULP, for a budget of 6"),
@@ -63,71 +74,127 @@ CAUSES = [
         "the native kernel loses the tail, and a shader's `exp` is too coarse to write it out",
     ),
     (".*", "subnormal results", "the device's `Exp` gives 0 in place of a subnormal result"),
+    ("ort:qnn", "int64", "it holds 64-bit integers in 32 bits"),
+    (
+        "ort:qnn",
+        "^batchNormalization .* 5D|^tan float16",
+        "the kernel's rounding is over the budget",
+    ),
+    ("ort:qnn", "large inputs", "the emulator is too slow for 36 million elements"),
+    (
+        "ort:qnn",
+        "^(add|sub|batchNormalization) float32",
+        "the inputs' rounding to float16 is left over when they cancel",
+    ),
+    (
+        "ort:qnn",
+        "^(cast|sin|cos|tan) float32",
+        "the input is rounded to float16, and the function magnifies that",
+    ),
+    (
+        "ort:qnn",
+        "^(gemm|pow|reduceProduct|reduceSumSquare|(de)?quantizeLinear int32)",
+        "the values are beyond float16's range",
+    ),
+    ("ort:qnn", "^quantized tanh", "float16 rounding moves a result to the next level"),
 ]
 
 
-def page(reports: Sequence[Report]) -> str:
-    devices = {device.name: device for report in reports for device in report.devices}
+class Findings(NamedTuple):
+    """One device's part of each table."""
+
+    totals: list[list[str]]
+    operators: dict[str, str]
+    failures: list[list[str]]
+
+
+def page(reports: Sequence[Report], earlier: str) -> str:
+    found = _findings_in(earlier)
     latest = {
         (x.device, *PureWindowsPath(x.file).parts[-2:], x.index): x
         for report in reports
         for x in report.results
     }
-    results = {name: [x for x in latest.values() if x.device == name] for name in devices}
+    for device in (device for report in reports for device in report.devices):
+        own = [x for x in latest.values() if x.device == device.name]
+        found[_code(device.name)] = Findings(
+            [*_totals(device, own)], _operators(own), [*_failures(device.name, own)]
+        )
+    names = {name for x in found.values() for name in x.operators}
+    operators = (
+        [name, *(x.operators.get(name, "") for x in found.values())]
+        for name in sorted(names, key=lambda name: (name == SEVERAL, name.lower()))
+    )
     sections = [
         [INTRODUCTION, "## What has run", ""],
-        _table(["Device", "Ran on", "Runtime", "Cases", "Results"], _totals(devices, results)),
+        _table(TOTALS, (row for x in found.values() for row in x.totals)),
         ["", "These have not run on real hardware at all:", ""],
-        _table(["Device", "Written from"], _never_run(devices)),
+        _table(["Device", "Written from"], _never_run(found)),
         ["", "## Operators", "", "The cases that pass or compile, of those with one operator.", ""],
-        _table(["Operator", *map(_code, devices)], _operators(results)),
+        _table(["Operator", *found], operators),
         ["", "## Every case that does not pass", ""],
-        _table(["Device", "Status", "Cases", "Cause"], _failures(results)),
+        _table(FAILURES, (row for x in found.values() for row in x.failures)),
         ["", "## What each profile works around"],
         *map(_profile, device_names(load_plugins().backends)),
     ]
     return "\n".join(line for section in sections for line in section) + "\n"
 
 
-def _totals(
-    devices: dict[str, DeviceUsed], results: dict[str, list[Result]]
-) -> Iterator[list[str]]:
-    for name, device in devices.items():
-        suites = defaultdict(list)
-        for result in results[name]:
-            suites[PureWindowsPath(result.file).parent.name].append(result)
-        about = [_code(name), HOW[device.kind].format(device.hardware), device.runtime or ""]
-        for suite, own in suites.items():
-            yield [*about, f"{suite}: {len(own):,}", tally(own)]
-            about = ["", "", ""]
+def _findings_in(text: str) -> dict[str, Findings]:
+    """Reads back what `page` wrote."""
+    tables = [
+        [
+            [cell.strip().replace(r"\|", "|") for cell in re.split(r"(?<!\\)\|", line)[1:-1]]
+            for line in block.splitlines()
+        ]
+        for block in text.split("\n\n")
+        if block.startswith("|")
+    ]
+    totals, _, (header, _, *operators), failures = tables[:4]
+    found = {
+        device: Findings(
+            [], {row[0]: row[i] for row in operators}, [row for row in failures if row[0] == device]
+        )
+        for i, device in enumerate(header[1:], 1)
+    }
+    device = ""
+    for row in totals[2:]:
+        found[device := row[0] or device].totals.append(row)
+    return found
 
 
-def _never_run(devices: dict[str, DeviceUsed]) -> Iterator[list[str]]:
-    for name, source in NEVER_RUN.items():
-        if name not in devices or devices[name].kind != "hardware":
-            yield [_code(name), source]
+def _totals(device: DeviceUsed, results: Sequence[Result]) -> Iterator[list[str]]:
+    suites = defaultdict(list)
+    for result in results:
+        suites[PureWindowsPath(result.file).parent.name].append(result)
+    about = [_code(device.name), HOW[device.kind].format(device.hardware), device.runtime or ""]
+    for suite, own in suites.items():
+        yield [*about, f"{suite}: {len(own):,}", tally(own)]
+        about = ["", "", ""]
 
 
-def _operators(results: dict[str, list[Result]]) -> Iterator[list[str]]:
-    several = "(several operators)"
-    cells: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for name, own in results.items():
-        for result in own:
-            operator = result.operators[0] if len(result.operators) == 1 else several
-            cells[operator][name].append(_is_good(result))
-    for operator in sorted(cells, key=lambda name: (name == several, name.lower())):
-        counts = [(sum(cells[operator][name]), len(cells[operator][name])) for name in results]
-        yield [operator, *(str(n) if n == total else f"**{n} of {total}**" for n, total in counts)]
+def _never_run(found: dict[str, Findings]) -> Iterator[list[str]]:
+    real = {name for name, x in found.items() if x.totals[0][1].startswith("real hardware")}
+    return ([_code(name), source] for name, source in NEVER_RUN.items() if _code(name) not in real)
 
 
-def _failures(results: dict[str, list[Result]]) -> Iterator[list[str]]:
-    for name, own in results.items():
-        groups = defaultdict(list)
-        for result in own:
-            if not _is_good(result):
-                groups[result.status, _cause(result)].append(result.case)
-        for (status, cause), cases in sorted(groups.items()):
-            yield [_code(name), status, "<br>".join(cases), cause]
+def _operators(results: Sequence[Result]) -> dict[str, str]:
+    verdicts = defaultdict(list)
+    for result in results:
+        operator = result.operators[0] if len(result.operators) == 1 else SEVERAL
+        verdicts[operator].append(_is_good(result))
+    return {
+        name: str(len(x)) if all(x) else f"**{sum(x)} of {len(x)}**" for name, x in verdicts.items()
+    }
+
+
+def _failures(name: str, results: Sequence[Result]) -> Iterator[list[str]]:
+    groups = defaultdict(list)
+    for result in results:
+        if not _is_good(result):
+            groups[result.status, _cause(result)].append(result.case)
+    for (status, cause), cases in sorted(groups.items()):
+        yield [_code(name), status, "<br>".join(cases), cause]
 
 
 def _cause(result: Result) -> str:
@@ -135,7 +202,8 @@ def _cause(result: Result) -> str:
         first = (result.message or "").partition("\n")[0]
         return first.rpartition(f": {result.device} ")[2]
     for device, case, cause in CAUSES:
-        if result.status == "fail" and re.fullmatch(device, result.device) and case in result.case:
+        is_wrong = result.status in ("fail", "timeout")
+        if is_wrong and re.fullmatch(device, result.device) and re.search(case, result.case):
             return cause
     sys.exit(f"add the cause to CAUSES: {result.device}: {result.case}: {result.message}")
 
@@ -180,6 +248,5 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str
 
 
 if __name__ == "__main__":
-    files = map(Path, sys.argv[1:] or sys.exit(__doc__))
-    text = page([msgspec.json.decode(file.read_bytes(), type=Report) for file in files])
-    PAGE.write_text(text, encoding="utf-8")
+    given = [msgspec.json.decode(Path(file).read_bytes(), type=Report) for file in sys.argv[1:]]
+    PAGE.write_text(page(given, PAGE.read_text(encoding="utf-8")), encoding="utf-8")

@@ -49,7 +49,9 @@ class DirectMl(OrtProvider):
     name = "ort:directml"
     provider = "DmlExecutionProvider"
     provider_options = ("device_id", "disable_metacommands")
-    way_out = "it needs Windows, and: pip uninstall onnxruntime && pip install onnxruntime-directml"
+    way_out = (
+        "it needs Windows, and onnxruntime-directml in place of onnxruntime: see docs/devices.md"
+    )
 
     def _providers(self, options: Any, settings: dict[str, str]) -> list[Any] | None:
         options.enable_mem_pattern = False  # The provider does not support it.

@@ -40,7 +40,7 @@ class Qnn(OrtProvider):
         "vtcm_mb",
     )
     way_out = 'pip install "nnconv[qnn]". It runs on a Snapdragon, or emulated on x86-64'
-    memory_limit = 1_200_000_000  # Every session leaks.
+    memory_limit = 1_200_000_000  # The provider keeps much of what a large model took.
 
     def __init__(
         self, threads: int | None, options: RuntimeOptions, compile_only: bool, chip: str | None
