@@ -59,16 +59,6 @@ class _SizedSession(Session):
         return session
 
 
-def _named_axes(model: bytes | Path) -> dict[str, tuple[str, int]]:
-    """For each named dimension, an input and an axis that have it."""
-    return {
-        dim.dim_param: (x.name, axis)
-        for x in backend.without_weights(model).graph.input
-        for axis, dim in enumerate(x.type.tensor_type.shape.dim)
-        if dim.dim_param
-    }
-
-
 class OrtProvider(OrtDevice):
     provider: ClassVar[str]
     attempts: ClassVar[Sequence[dict[str, str]]] = ({},)
@@ -116,7 +106,7 @@ class OrtProvider(OrtDevice):
         try:
             return super().load(model, optimize=optimize)
         except UnsupportedError:
-            if not (named := _named_axes(model)):
+            if not (named := backend.named_axes(model)):
                 raise
         return _SizedSession(named, partial(self._load_sized, model, optimize))
 
