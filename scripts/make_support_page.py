@@ -80,7 +80,6 @@ CAUSES = [
         "^batchNormalization .* 5D|^tan float16",
         "the kernel's rounding is over the budget",
     ),
-    ("ort:qnn", "large inputs", "the emulator is too slow for 36 million elements"),
     (
         "ort:qnn",
         "^(add|sub|batchNormalization) float32",
@@ -202,7 +201,7 @@ def _cause(result: Result) -> str:
         first = (result.message or "").partition("\n")[0]
         return first.rpartition(f": {result.device} ")[2]
     for device, case, cause in CAUSES:
-        is_wrong = result.status in ("fail", "timeout")
+        is_wrong = result.status == "fail"
         if is_wrong and re.fullmatch(device, result.device) and re.search(case, result.case):
             return cause
     sys.exit(f"add the cause to CAUSES: {result.device}: {result.case}: {result.message}")

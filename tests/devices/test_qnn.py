@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.devices.models import fitted, noise, one_node, opened, parse, reference, run
+from tests.devices.models import fitted, noise, one_node, opened, operators, parse, reference, run
 
 F = np.float32
 INT32 = np.iinfo(np.int32)
@@ -134,3 +134,19 @@ def test_fitted_model_is_right_to_float16(npu, target, name):
             np.testing.assert_allclose(got, expected, rtol=1e-2, atol=1e-7, strict=True)
         else:
             np.testing.assert_array_equal(got, expected, strict=True)
+
+
+@pytest.mark.parametrize("layer", ["Sigmoid(d)", "MatMul(d, weights)"])
+def test_a_quantized_operator_stays_one_integer_kernel(npu, target, layer):
+    weights = "weights = DequantizeLinear(w, s)" * ("weights" in layer)
+    model, inputs = text(
+        f"""(float[3,2] x) => (float[3,2] y)
+        <float s = {{0.03125}}, uint8 z = {{128}}, int8[2,2] w = {{20, -30, 7, 12}}> {{
+            q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) {weights} a = {layer}
+            r = QuantizeLinear(a, s, z) y = DequantizeLinear(r, s, z) }}""",
+        noise(3, 2),
+    )
+    converted = fitted(model, target)
+    assert operators(converted) == operators(model)
+    (got,), (expected,) = run(npu, converted, inputs), reference(model, inputs)
+    assert abs(got - expected).max() <= 0.032  # one level

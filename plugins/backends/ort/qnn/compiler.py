@@ -18,10 +18,7 @@ from nnconv.plugins.api import (
     static_shape,
     traits,
 )
-from nnconv.plugins.backend import (
-    PROFILED,
-    ranks,
-)
+from nnconv.plugins.backend import PROFILED, ranks
 from nnconv.plugins.backends.ort.qnn.version import fault
 from nnconv.plugins.backends.ort.workarounds.barriers import barrier, behind_barrier, source_of
 

@@ -27,10 +27,7 @@ from nnconv.plugins.api import (
     small_constant,
     static_shape,
 )
-from nnconv.plugins.backend import (
-    PROFILED,
-    retyping,
-)
+from nnconv.plugins.backend import PROFILED, retyping
 from nnconv.plugins.backends.ort.qnn.quantized import as_a_cast
 from nnconv.plugins.backends.ort.qnn.version import fault
 from nnconv.plugins.backends.ort.workarounds.barriers import barrier

@@ -25,10 +25,7 @@ from nnconv.plugins.api import (
     sole_user,
     static_shape,
 )
-from nnconv.plugins.backend import (
-    PROFILED,
-    quantization,
-)
+from nnconv.plugins.backend import PROFILED, quantization
 from nnconv.plugins.backends.ort.qnn.version import fault
 
 _IS_A_CAST = "nnconv.is_a_cast"
