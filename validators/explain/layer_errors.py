@@ -83,8 +83,9 @@ def measure(view: View, expected: Values, kept: Kept) -> Measurement:
             errors.setdefault(view.taps[name], []).append(pair)
         seen |= shown
         needed = {x for step in trace.steps[window.stop :] for x in step.inputs}
-        true = {x: true[x] for x in true.keys() & {*needed, *trace.results.values()}}
-        seen = {x: seen[x] for x in seen.keys() & needed}
+        # Copies, as one array keeps all the memory of the session that made it.
+        true = {x: true[x].copy() for x in true.keys() & {*needed, *trace.results.values()}}
+        seen = {x: seen[x].copy() for x in seen.keys() & needed}
         del got, shown, given
 
     results = {output: true[name] for output, name in trace.results.items() if name in true}
