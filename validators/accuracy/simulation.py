@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET
 from nnconv.converter.passes.framework import Context, Pass
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
 from nnconv.converter.pipeline import convert_graph
@@ -84,6 +85,10 @@ def load_rounded(model: ir.Model, everything: bool, threads: int | None = None) 
 def load_literally(model: ir.Model, threads: int | None = None) -> Session:
     """On ONNX Runtime's CPU provider, node by node, whichever device the model is for."""
     runtime = Ort()
-    fitted = convert_graph(model.clone(), runtime.target("cpu"), Settings(optimize=False))
+    target, model = runtime.target("cpu"), model.clone()
+    # With its own opset named, a model that a workaround upgrades is not taken back to it.
+    own = model.opset_imports.get("", OLDEST_REWRITTEN_OPSET)
+    settings = Settings(opset=own if own < OLDEST_REWRITTEN_OPSET else None)
+    fitted = convert_graph(model, target, settings, passes=target.fitting)
     with loadable(fitted.model) as stored:
         return runtime.open("cpu", threads=threads).load(stored, optimize=False)
