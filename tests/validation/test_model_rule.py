@@ -193,3 +193,17 @@ def test_in_float16_a_dead_channel_may_hold_subnormals(saved):
         got = {"y": trial.expected["y"] + np.float32([0, residue])}
         assert trial.judge(got).comparison.problem
         assert (not trial.judge(got, float16_device=True).comparison.problem) == passes
+
+
+@pytest.mark.parametrize("operator", ["GRU", "LSTM"])
+def test_a_saturated_gate_is_known_only_to_an_ulp_of_one(saved, operator):
+    rows = {"GRU": 3, "LSTM": 4}[operator] * 4
+    signature = f"(float[1,1,1] x, float[1,{rows},1] w, float[1,{rows},4] r) => (float[1,1,4] h)"
+    w = np.ones((1, rows, 1), np.float32)
+    w[0, :4, 0] = np.linspace(12, 13, 4) * (1 if operator == "GRU" else -1)
+    inputs = {"x": np.ones((1, 1, 1), np.float32), "w": w, "r": np.zeros((1, rows, 4), np.float32)}
+    sample = trial_of(saved(signature, f'"", h = {operator}<hidden_size=4>(x, w, r)', inputs))
+    true = sample.expected["h"]
+    assert true.max() < 1e-5
+    assert not sample.judge({"h": true + np.float32(6e-8)}).comparison.problem
+    assert sample.judge({"h": true * np.float32(2)}).comparison.problem

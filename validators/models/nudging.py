@@ -19,7 +19,8 @@ from nnconv.converter.graph.operator import Options
 from nnconv.validators.models.precision import SHAPE_READERS, coarsest, operator_name, rounds
 
 _SUMS_OF_PRODUCTS = ("conv", "matmul", "gemm", "einsum")
-_ABSOLUTE_TAILS = ("sigmoid", "gelu", "elu", "selu", "softplus")
+_SIGMOID_GATED = ("gru", "grucell", "lstm", "lstmcell")
+_ABSOLUTE_TAILS = ("sigmoid", "gelu", "elu", "selu", "softplus", *_SIGMOID_GATED)
 """Kernels give the tails of these only to an ULP of 1, so their results move by that too."""
 _TAIL_NUDGE = 2.0**-24
 
@@ -68,6 +69,9 @@ def _nudged_node(
 ) -> Node:
     nudge = partial(_nudged_array, random)
 
+    def shifted(x: Array) -> Array:
+        return x + random.uniform(-_TAIL_NUDGE, _TAIL_NUDGE, np.shape(x))
+
     def evaluate_nudged(options: Options, *arrays: Any) -> Any:
         operands = [
             nudge(coarsest([x.dtype, device_type]).nudge, _nudges_whole_numbers(node), array)
@@ -76,9 +80,9 @@ def _nudged_node(
             for x, array in zip(node.inputs, arrays, strict=True)
         ]
         result = node.operator.evaluate(options, *operands)
-        if _has_absolute_tail(node):
-            return result + random.uniform(-_TAIL_NUDGE, _TAIL_NUDGE, np.shape(result))
-        return result
+        if not _has_absolute_tail(node):
+            return result
+        return [*map(shifted, result)] if node.operator.multiple else shifted(result)
 
     return replace(node, operator=replace(node.operator, evaluate=evaluate_nudged))
 
@@ -94,8 +98,10 @@ def nudged_onnx(source: ir.Model, device_type: ir.DataType) -> ir.Model:
             if x and x in variable and x.dtype and x.dtype.is_floating_point():
                 nudge = coarsest([x.dtype, device_type]).nudge
                 node.replace_input_with(i, emit.nudged(node, x, nudge))
-        if _has_absolute_tail(node) and not node.domain and node.outputs[0].dtype == FLOAT32:
-            emit.shift_result(node)
+    for node in filter(_has_absolute_tail, nodes):
+        for result in node.outputs:
+            if result.name and result.dtype == FLOAT32 and not node.domain:
+                emit.shift(node, result)
     return model
 
 
@@ -116,16 +122,15 @@ class _NoiseEmitter:
         # An infinity has become NaN.
         return op("Cast", op("Where", op("IsNaN", moved), wide, moved), to=int(x.dtype or FLOAT32))
 
-    def shift_result(self, node: ir.Node) -> None:
-        op = partial(self._before, node)
-        exact = op(node.op_type, *node.inputs, **node.attributes)
-        seed = float(self._count)
-        noise = op("RandomUniformLike", exact, low=-_TAIL_NUDGE, high=_TAIL_NUDGE, seed=seed)
-        node.op_type = "Add"
-        node.attributes.clear()
-        node.resize_inputs(2)
-        node.replace_input_with(0, exact)
-        node.replace_input_with(1, noise)
+    def shift(self, maker: ir.Node, exact: ir.Value) -> None:
+        """The readers of `exact` get it with an absolute noise."""
+        self._count += 1
+        moved = ir.Value(name=exact.name, type=exact.type, shape=exact.shape)
+        exact.name = f"nnconv.exact.{self._count}"
+        exact.replace_all_uses_with(moved, replace_graph_outputs=True)
+        bounds = {"low": -_TAIL_NUDGE, "high": _TAIL_NUDGE, "seed": float(self._count)}
+        noise = ir.node("RandomUniformLike", [exact], bounds)
+        maker.append([noise, ir.node("Add", [exact, *noise.outputs], outputs=[moved])])
 
     def _before(self, anchor: ir.Node, op_type: str, *operands: Any, **attributes: Any) -> ir.Value:
         self._count += 1
