@@ -24,7 +24,8 @@ from nnconv.validators.models.origins import convert_with_origins
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.models.tracing import Trace, Values
 from nnconv.validators.options import RunOptions
-from nnconv.validators.results import DeviceUsed, Status
+from nnconv.validators.results import Status
+from nnconv.validators.runner.case_context import device_used
 from nnconv.validators.runner.case_runner import error_text
 from nnconv.validators.runner.device_under_test import is_past_memory_limit, open_for_run
 from nnconv.validators.runner.fallback import lenient_target
@@ -68,14 +69,7 @@ class ExperimentRunner:
             self.close()
             raise
         name = self.info.name
-        self.used = DeviceUsed(
-            name=name,
-            runtime=self.info.runtime,
-            hardware=self.info.hardware,
-            precision=self.info.precision,
-            options=dict(options.runtime_options),
-            kind="compiler" if self.compile_only else self.info.kind,
-        )
+        self.used = device_used(self.info, options)
         self.target = self._own_target = target_of(name, plugins, options.runtime_options)
         choices = read_choices(tuning_path()).get(self.target.name, {}) if settings.optimize else {}
         self._tuned = {site: choice.form for site, choice in choices.items()}

@@ -7,10 +7,12 @@ from functools import cached_property, partial
 
 from nnconv.converter.errors import located
 from nnconv.converter.source import Reading
+from nnconv.plugins.backend import DeviceInfo
 from nnconv.plugins.discovery import Plugins, load_plugins
 from nnconv.validators.cases.case import DataCase, stopping_the_run
 from nnconv.validators.cases.sampling import Samples
 from nnconv.validators.options import RunOptions
+from nnconv.validators.results import DeviceUsed
 from nnconv.validators.runner.device_under_test import DeviceUnderTest, open_under_test
 from nnconv.validators.runner.messages import Progress
 
@@ -45,3 +47,14 @@ class CaseContext:
         options = RunOptions(settings=settings, threads=self.options.threads)
         with stopping_the_run(), located("--against"):
             return closing(open_under_test(name, self.plugins, options))
+
+
+def device_used(info: DeviceInfo, options: RunOptions) -> DeviceUsed:
+    return DeviceUsed(
+        name=info.name,
+        runtime=info.runtime,
+        hardware=info.hardware,
+        precision=info.precision,
+        options=dict(options.runtime_options),
+        kind="compiler" if options.compile_only else info.kind,
+    )

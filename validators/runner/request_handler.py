@@ -21,7 +21,7 @@ from nnconv.validators.cases.search import Fixture
 from nnconv.validators.options import RunOptions
 from nnconv.validators.results import DeviceUsed, Result
 from nnconv.validators.runner import messages
-from nnconv.validators.runner.case_context import CaseContext
+from nnconv.validators.runner.case_context import CaseContext, device_used
 from nnconv.validators.runner.case_runner import error_text, run_case
 from nnconv.validators.runner.device_under_test import DeviceUnderTest, open_under_test
 from nnconv.validators.runner.platforms import require_platform
@@ -92,14 +92,7 @@ class CaseHandler:
                 raise
             name = full_name(name, self._plugins.backends)
             return DeviceUsed(name=name, kind="missing", missing=error_text(error))
-        return DeviceUsed(
-            name=info.name,
-            runtime=info.runtime,
-            hardware=info.hardware,
-            precision=info.precision,
-            options=dict(self._options.runtime_options),
-            kind="compiler" if self._options.compile_only else info.kind,
-        )
+        return device_used(info, self._options)
 
     def _report(self, progress: messages.Progress) -> None:
         interval = min(_PROGRESS_SECONDS, self._options.timeout / 10)
