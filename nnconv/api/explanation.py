@@ -19,6 +19,7 @@ from nnconv.converter.files import (
 )
 from nnconv.converter.frontends.webnn_json_writer import write_fixtures
 from nnconv.converter.settings import Settings
+from nnconv.validators.cases.case import DataCase
 from nnconv.validators.cases.data_cases import data_cases
 from nnconv.validators.cases.recording import as_fixture, write_onnx_fixture
 from nnconv.validators.cases.search import find_fixtures
@@ -81,7 +82,7 @@ def explain(
         cases = data_cases(Path(path), reading, select, run.criteria)
         refuse_overwriting(files, reading.files)
         if output is not None:
-            _check_output(Path(output), [*reading.files])
+            _check_output(Path(output), [*reading.files], [case for _, case in cases])
         wanted = Wanted(layers, reproducer=output is not None, is_only_case=len(cases) == 1)
         for index, (file, case) in enumerate(cases):
             found, result, reproducer = inquiry.explain(fixtures[file], index, case, wanted)
@@ -102,13 +103,16 @@ def explain(
     return explanations
 
 
-def _check_output(output: Path, read: Sequence[Path]) -> None:
+def _check_output(output: Path, read: Sequence[Path], cases: Sequence[DataCase]) -> None:
     is_onnx = any(file.suffix.lower() == ".onnx" for file in read)
     if is_onnx == (output.suffix.lower() == ".json"):
         wanted = "a folder, for an ONNX model" if is_onnx else "a .json file"
         raise InputError(f"-o has to be {wanted}").at(output)
     target = output / "model.onnx" if is_onnx else output
     refuse_overwriting([target], read)
+    samples = {case.criteria.data.resolve() for case in cases if case.criteria.data}
+    if is_onnx and output.resolve() in samples:
+        raise InputError("it holds the samples of --data", "give -o another folder").at(output)
     check_writable(target)
 
 

@@ -14,7 +14,7 @@ from nnconv.converter.errors import NnconvError, printable
 from nnconv.converter.settings import Settings
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.baseline.file import Baseline
-from nnconv.validators.cases.gate_file import is_gate_file
+from nnconv.validators.cases.gate_file import check_found, is_gate_file
 from nnconv.validators.cases.saved_outputs import saving_outputs
 from nnconv.validators.cases.search import Fixture
 from nnconv.validators.options import (
@@ -63,8 +63,6 @@ class FixtureCollection:
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.File | None:
         if file_path.suffix.lower() in (".py", ".pyc") or file_path.name.startswith("."):
             return None
-        if is_gate_file(file_path):
-            return None
         return FixtureFile.from_parent(parent, path=file_path, collection=self)
 
     def pytest_unconfigure(self) -> None:
@@ -100,6 +98,9 @@ class FixtureFile(pytest.File):
 
     def collect(self) -> Iterator[pytest.Item]:
         try:
+            if is_gate_file(self.path):
+                check_found(self.path)
+                return
             names = self.collection.pool.ask(ListCases(self.fixture))
             devices = self.collection.device_names
         except NnconvError as error:

@@ -56,8 +56,10 @@ def command(
     ending = "" if failed or layers else ": nothing to explain"
     verb = "compiled" if compile_only else "passed"
     print(f"{count} {verb} on {_device(explanations[0])}{ending}", file=stream)
+    needs = ["--fast-math"] if any(x.needs_fast_math for x in failed) else []
+    needs += ["the same criteria"] if any(x.needs_criteria for x in failed) else []
+    how = f", to be run with {' and '.join(needs)}" if needs else ""
     for fixture in dict.fromkeys(found.fixture for found in failed if found.fixture):
-        how = ", to be run with --fast-math" if any(x.needs_fast_math for x in failed) else ""
         print(printable(f"wrote {fixture}{how}"), file=stream)
     raise Exit(1 if failed else 0)
 

@@ -262,6 +262,64 @@ def test_gate_files_give_each_model_its_criteria(here):
         validate(".")
 
 
+@pytest.mark.parametrize("name", ["model.onnx.gate.json", "Model.Gate.JSON", "GATE.json"])
+def test_a_gate_file_applies_under_each_natural_name(here, name):
+    gate(here / "rough", name, data="../data", against="../exact", require="snr>=50")
+    for paths in ("rough/model.onnx", "rough", [*(here / "rough").iterdir()]):
+        assert only(paths).status == "fail"
+
+
+def test_no_gate_file_is_passed_over(here):
+    for content in ('{"requires": ["snr>=50"]}', '["snr>=50"]'):
+        (here / "rough/model.gate.json").write_text(content)
+        with pytest.raises(InputError, match="this is not a gate file"):
+            validate("rough/model.onnx")
+    gate(here / "rough"), gate(here / "rough", "model.onnx.gate.json")
+    with pytest.raises(InputError, match="there are both"):
+        validate("rough/model.onnx")
+    with pytest.raises(InputError, match="this is a gate file"):
+        validate("rough/model.gate.json")
+    gate(here, "exact.gate.json"), (here / "exact.md").write_text("notes")
+    with pytest.raises(InputError, match='no model "exact"'):
+        validate(".")
+
+
+def test_outputs_that_are_only_nan_meet_no_rule(here):
+    lost = [x | {"x": x["x"] * np.nan} for x in draw()]
+    given = {"against": "exact", "require": "snr>=1"}
+    result = only("rough", data=save(here / "lost", lost), **given)
+    assert result.status == "fail" and "every expected value is NaN" in result.message
+    assert only("rough", data=save(here / "part", lost + draw()), **given).status == "pass"
+
+
+def test_data_json_gives_the_tolerance_of_a_folder_of_samples(here):
+    save(here / "golden", [x | {"y": x["x"]} for x in draw()])
+    assert only("rough", data="golden").status == "fail"
+    (here / "golden/data.json").write_text('{"atol": 0.3}')
+    assert only("rough", data="golden").status == "pass"
+
+
+@pytest.mark.parametrize("command", [validate, nnconv.explain])
+def test_a_missing_device_to_compare_against_is_missing(here, command):
+    with pytest.raises(nnconv.MissingDeviceError, match="--against"):
+        command("rough", against="ort:coreml" if sys.platform != "darwin" else "ort:directml")
+
+
+def test_explain_says_that_its_fixture_needs_the_rules_and_spares_the_samples(here):
+    given = {"device": "sim:fp16", "data": "data", "require": "snr>=90"}
+    (found,) = nnconv.explain("rough", output="small", **given)
+    assert found.needs_criteria
+    assert only("small", devices="sim:fp16", require="snr>=90").status == "fail"
+    with pytest.raises(InputError, match="holds the samples"):
+        nnconv.explain("rough", output="data", **given)
+
+
+def test_within_is_at_float16_for_a_model_that_is_narrowed_to_it(here):
+    given = {"precision": "float16", "data": "data", "require": "y:within>=1"}
+    (written,) = nnconv.convert("rough", "half.onnx", **given)
+    assert not any("kept in float32" in note for note in written.notes)
+
+
 @pytest.mark.parametrize("rule", ["snr>=1", "snr>=100"])
 def test_a_known_model_that_gets_worse_fails_its_baseline(here, rule):
     given = {"data": "data", "against": "exact", "require": rule, "baseline": "known.json"}

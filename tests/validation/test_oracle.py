@@ -86,6 +86,7 @@ def test_numpys_default_types_are_accepted_where_the_values_fit(saved):
     inputs, expected = {"x": [0.1, 2], "i": [1, 2]}, {"y": [-0.1, -2], "j": [-1, -2]}
     assert run(saved(*model, inputs, expected)).status == "pass"
     assert run(saved(*model, inputs, expected | {"j": [-1, 2**32 - 2]})).status == "fail"
-    for unfit in ({"i": [1, 2**32]}, {"x": [1e300, 2]}, {"i": [1.5, 2]}):
+    for unfit in ({"i": [1, 2**32]}, {"x": [1e300, 2]}):
         result = run(saved(*model, inputs | unfit, expected))
         assert result.bad_input and "do not all fit" in result.message
+    assert "astype('int32')" in run(saved(*model, inputs | {"i": [1.0, 2]}, expected)).message

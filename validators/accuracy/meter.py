@@ -26,13 +26,14 @@ def tolerance_of(criteria: Criteria) -> Tolerance | None:
 class Meter:
     """`add` each sample, then ask for `metrics` and `problems`. It keeps no tensor."""
 
-    def __init__(self, model: SourceModel, criteria: Criteria) -> None:
+    def __init__(self, model: SourceModel, criteria: Criteria, in_float16: bool = False) -> None:
+        """`in_float16` is for `within`, where `add` is given no comparison."""
         criteria.check_names(model.signature(), model.output_types)
         self.snr_by_sample: list[float] = []
         """That of each sample's worst output."""
         self.outputs: dict[str, OutputMetrics] = {}
         self.mask = Mask(model, criteria.mask)
-        self._model, self._criteria = model, criteria
+        self._model, self._criteria, self._in_float16 = model, criteria, in_float16
         self._misfits: dict[str, tuple[SampleName, str]] = {}
         self.needs_tolerance = criteria.has_tolerance or any(
             rule.metric == "within" for rule in criteria.require
@@ -48,8 +49,10 @@ class Meter:
     ) -> None:
         """`comparison` is that of `mask.comparable`'s outputs, if the caller has made it."""
         if comparison is None and self.needs_tolerance:
-            tolerances, _ = tolerances_for(self._model, expected, tolerance_of(self._criteria))
-            comparison = compare(*self.mask.comparable(inputs, got, expected), tolerances)
+            given, in_float16 = tolerance_of(self._criteria), self._in_float16
+            tolerances, _ = tolerances_for(self._model, expected, given, in_float16=in_float16)
+            pair = self.mask.comparable(inputs, got, expected)
+            comparison = compare(*pair, tolerances, in_float16=in_float16)
         sample, snr = SampleName(len(self.snr_by_sample), name), EXACT_SNR
         for key, wanted in expected.items():
             actual = np.asarray(got[key]) if key in got else None
@@ -78,6 +81,7 @@ class Meter:
     def unmet(self) -> list[tuple[str, Requirement]]:
         """Each output with each rule that it does not meet."""
         metrics = {} if self._nans() else self.metrics()
+        metrics = {name: x for name, x in metrics.items() if not self.outputs[name].is_only_nan}
         return [
             (name, rule)
             for name, rule in self._ruled()
@@ -122,6 +126,9 @@ class Meter:
             yield "nothing was compared: every output is empty, or masked out"
         for name, rule in self.unmet() if metrics and not self._nans() else ():
             if name in self._misfits:
+                continue
+            if name in self.outputs and self.outputs[name].is_only_nan:
+                yield f"output {quoted(name)}: every expected value is NaN, which proves nothing"
                 continue
             if rule.metric not in metrics.get(name, ()):
                 yield f"output {quoted(name)} has no {rule.metric}: no numbers were compared"

@@ -22,7 +22,7 @@ class OutputMetrics:
         self._signal = self._noise = self._max_abs = 0.0
         self._cosine = 1.0
         self._hits = {"top1": 0, "top5": 0}
-        self._rows = self._elements = self._judged = self._outside = 0
+        self._rows = self._elements = self._judged = self._outside = self._nans = 0
         self._worst: dict[str, tuple[tuple[float, float], SampleName]] = {}
 
     def add(
@@ -66,6 +66,11 @@ class OutputMetrics:
             values["within"] = 1 - self._outside / self._judged
         return values
 
+    @property
+    def is_only_nan(self) -> bool:
+        """Whether every expected value was NaN, which any broken model matches."""
+        return 0 < self._elements == self._nans
+
     def worst(self, metric: str) -> tuple[tuple[float, float], SampleName] | None:
         """A score, lower for worse, and the metric's worst sample."""
         return self._worst.get(metric)
@@ -79,6 +84,7 @@ class OutputMetrics:
             if not math.isfinite(peak := max(error.max(), -error.min())):
                 if (np.isnan(a) & ~np.isnan(b)).any() and self.unexpected_nan is None:
                     self.unexpected_nan = sample
+                self._nans += int(np.count_nonzero(np.isnan(b)))
                 # An infinity or NaN that is expected is no error, and no signal either.
                 matched = ~np.isfinite(b) & ((a == b) | (np.isnan(a) & np.isnan(b)))
                 a[matched] = b[matched] = error[matched] = 0

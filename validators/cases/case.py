@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from nnconv.converter.errors import InputError, NnconvError, quoted
+from nnconv.converter.errors import InputError, MissingDeviceError, NnconvError, quoted
 from nnconv.converter.graph.graph import Graph
 from nnconv.converter.source import Example, Model, Source
 from nnconv.validators.models.kinds import source_model
 from nnconv.validators.models.oracle import Run
 from nnconv.validators.models.source_model import SourceModel
 from nnconv.validators.options import Criteria
+
+_NO_CRITERIA = Criteria()
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class DataCase:
     build: Callable[[], Model]
     """Returns a new model each time."""
     example: Callable[[], Example] = Example
-    criteria: Criteria = field(default_factory=Criteria)
+    criteria: Criteria = _NO_CRITERIA
 
     @classmethod
     def of(cls, source: Source) -> DataCase:
@@ -69,8 +71,16 @@ class CaseSkipped(Exception):
     """A case turned out, while it ran, to be one that cannot be tested here."""
 
 
-class CriteriaError(InputError):
-    """The user's data or criteria are not valid. It ends the run, and is no case's result."""
+class CriteriaError(NnconvError):
+    """The user's data or criteria cannot be used. It ends the run, and is no case's result."""
+
+
+class InvalidCriteriaError(CriteriaError, InputError):
+    """Such as a rule for no output, or a damaged sample."""
+
+
+class MissingOracleError(CriteriaError, MissingDeviceError):
+    """The device that --against names is not on this machine."""
 
 
 @contextmanager
@@ -79,7 +89,8 @@ def stopping_the_run(case: str | None = None) -> Iterator[None]:
     try:
         yield
     except NnconvError as error:
-        fatal = CriteriaError(error.cause, error.hint)
+        is_missing = isinstance(error, MissingDeviceError)
+        kind = MissingOracleError if is_missing else InvalidCriteriaError
+        fatal = kind(error.cause, error.hint)
         fatal.places = error.places or ([f"case {quoted(case)}"] if case else [])
-        fatal.exit_status = error.exit_status
         raise fatal from None

@@ -10,7 +10,6 @@ from nnconv.converter.graph.dims import shape_text
 from nnconv.converter.source import Example, Reading
 from nnconv.validators.accuracy.comparison import is_inexact
 from nnconv.validators.accuracy.sample_data import as_type, complete_inputs
-from nnconv.validators.cases import tensor_files
 from nnconv.validators.cases.data_stores import Store, open_store
 from nnconv.validators.models.source_model import SourceModel
 
@@ -109,7 +108,7 @@ class DataSet:
         inputs = complete_inputs(model, given)
         inputs |= {key: arrays[key] for key in self._extra_keys if key in arrays.keys() - inputs}
         expected = {key: _expected(model, key, arrays[key]) for key in outputs if key in arrays}
-        tolerance = tensor_files.TOLERANCE if expected and self._store.is_onnx_test_data else None
+        tolerance = self._store.tolerance if expected else None
         return NamedExample(inputs, expected, tolerance, name=name, position=position)
 
 

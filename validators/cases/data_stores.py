@@ -9,9 +9,11 @@ from nnconv.converter.errors import InputError, located, quoted
 from nnconv.converter.frontends.onnx_model.loading import load_tensor
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.graph.dims import shape_text
+from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Reading
 from nnconv.validators.cases import data_files, tensor_files
 from nnconv.validators.cases.archive import Archive
+from nnconv.validators.cases.tolerance_file import read_tolerance
 from nnconv.validators.models.source_model import SourceModel
 
 _FORMS = (
@@ -24,7 +26,8 @@ class Store(ABC):
     """One of the forms that samples are kept in."""
 
     count: int
-    is_onnx_test_data = False
+    tolerance: Tolerance | None = None
+    """For the expected values that it holds."""
 
     @abstractmethod
     def place(self, index: int) -> Path: ...
@@ -77,7 +80,9 @@ class _Stacked(Store):
 def open_store(path: Path, model: SourceModel, reading: Reading) -> Store:
     with located(path):
         if path.is_dir():
-            return _folder_store(path, model, reading)
+            store = _folder_store(path, model, reading)
+            store.tolerance = read_tolerance(path / "data.json", reading) or store.tolerance
+            return store
         if not path.exists():
             raise InputError("there is no such file or folder", _FORMS)
         reading.files[path] = None
@@ -127,7 +132,7 @@ def _folder_store(folder: Path, model: SourceModel, reading: Reading) -> Store:
         return expected | inputs
 
     store = _Files(*((folder, sets) if sets else (folder.parent, [folder.name])), read_set)
-    store.is_onnx_test_data = True
+    store.tolerance = tensor_files.TOLERANCE
     return store
 
 

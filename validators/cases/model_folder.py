@@ -5,37 +5,22 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 from zipfile import BadZipFile, ZipFile
 
-import msgspec
 import onnx
 import onnx_ir as ir
 
 from nnconv.converter.errors import InputError, located, quoted
-from nnconv.converter.frontends.document import Document, checked
+from nnconv.converter.frontends.document import Document
 from nnconv.converter.frontends.formats import MODEL_NAMES, read_sources
 from nnconv.converter.frontends.onnx_model import loading
-from nnconv.converter.graph.tolerance import Tolerance
 from nnconv.converter.source import Example, Model, Reading, Source, UnknownRankError
 from nnconv.validators.cases import data_files, tensor_files
 from nnconv.validators.cases.archive import Archive
 from nnconv.validators.cases.case import DataCase, stopping_the_run
 from nnconv.validators.cases.tensor_files import OtherModelError
+from nnconv.validators.cases.tolerance_file import read_tolerance
 from nnconv.validators.models.kinds import source_model
-
-type _Bound = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
-
-
-class _OnnxTolerance(msgspec.Struct):
-    """What a `data.json` may change."""
-
-    atol: _Bound = tensor_files.TOLERANCE.value
-    rtol: _Bound = tensor_files.TOLERANCE.relative
-
-    @property
-    def tolerance(self) -> Tolerance:
-        return Tolerance("ATOL", self.atol, self.rtol)
 
 
 def cases(source: Source, reading: Reading) -> list[DataCase]:
@@ -137,7 +122,7 @@ def _from_archives(source: Source, reading: Reading) -> Example:
             raise InputError(cause if given else f"{quoted(path.name)} would be passed over", hint)
     if not paths[0].exists():
         return source.example()
-    return Example(given, expected, _tolerance(model, reading))
+    return Example(given, expected, read_tolerance(model, reading))
 
 
 def _is_meant_for(source: Source, archive: Path, reading: Reading) -> bool:
@@ -149,18 +134,6 @@ def _is_meant_for(source: Source, archive: Path, reading: Reading) -> bool:
         if any(member.removesuffix(".npy") in names for member in content.namelist()):
             return True
     return data_files.is_named_like_data(archive)
-
-
-def _tolerance(model: Path, reading: Reading) -> Tolerance | None:
-    """From `data.json`, unless that is about something else."""
-    for path in data_files.matching(model.parent, r"data\.json"):
-        with located(path.name):
-            content = Document(reading.file_beside(model, path.name)).json
-            if isinstance(content, dict):
-                content = {key.lower(): value for key, value in content.items()}
-                if {"atol", "rtol"} & content.keys():
-                    return checked(content, _OnnxTolerance).tolerance
-    return None
 
 
 def _from_data_set(model: Path, data_set: str, reading: Reading) -> Example:
@@ -180,7 +153,7 @@ def _from_data_set(model: Path, data_set: str, reading: Reading) -> Example:
         )
     if missing := [x.name for x in inputs if x.name not in constants and x.name not in given]:
         raise OtherModelError(f"{data_set} has no file for the input {quoted(missing[0])}")
-    return Example(given, expected, _tolerance(model, reading) or tensor_files.TOLERANCE)
+    return Example(given, expected, read_tolerance(model, reading) or tensor_files.TOLERANCE)
 
 
 def _types(values: Sequence[onnx.ValueInfoProto]) -> tensor_files.Types:

@@ -7,7 +7,13 @@ from nnconv.converter.errors import located
 from nnconv.converter.frontends.formats import open_source
 from nnconv.converter.source import Reading
 from nnconv.validators.cases import model_folder
-from nnconv.validators.cases.case import Case, CriteriaError, DataCase, ScriptCase, stopping_the_run
+from nnconv.validators.cases.case import (
+    Case,
+    DataCase,
+    InvalidCriteriaError,
+    ScriptCase,
+    stopping_the_run,
+)
 from nnconv.validators.cases.gate_file import gate_file_of, with_gate_file
 from nnconv.validators.options import Criteria
 
@@ -18,9 +24,9 @@ def read_cases(path: Path, reading: Reading, criteria: Criteria | None = None) -
     `criteria` are added to those of a gate file. With None, that file is not read.
     """
     document, known = open_source(path, reading)
-    if criteria and (file := gate_file_of(document.path)):
-        reading.files[file] = None
-        with stopping_the_run():
+    with stopping_the_run():
+        if criteria and (file := gate_file_of(document.path, reading.extensions.formats)):
+            reading.files[file] = None
             criteria = with_gate_file(criteria, file)
     cases: list[Case]
     with located(document.path):
@@ -36,7 +42,7 @@ def read_cases(path: Path, reading: Reading, criteria: Criteria | None = None) -
         return cases
     if criteria and criteria.gates and any(isinstance(x, ScriptCase) for x in cases):
         cause = "its tests judge themselves, so --data, --against, --require and the like cannot"
-        raise CriteriaError(f"{cause} apply").at(document.path)
+        raise InvalidCriteriaError(f"{cause} apply").at(document.path)
     return [
         replace(x, criteria=criteria) if isinstance(x, DataCase) and criteria else x for x in cases
     ]

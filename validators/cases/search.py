@@ -28,6 +28,7 @@ def find_fixtures(paths: Iterable[Path], data: Path | None = None) -> list[Fixtu
     """
     samples = {data.resolve()} if data else set()
     found: dict[Path, Fixture] = {}
+    gates: list[Path] = []
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on an overlong name
             bundled = {x.path: x for x in bundled_fixtures() if x.name == path.as_posix()}
@@ -39,13 +40,17 @@ def find_fixtures(paths: Iterable[Path], data: Path | None = None) -> list[Fixtu
         has_data = path.is_dir() and (data_files.archives(path) or data_files.data_sets(path))
         for each in _search(path, set()) if path.is_dir() else [path]:
             if gate_file.is_gate_file(each):
-                samples.update(gate_file.check_found(each, named=each is path))
+                samples.update(gate_file.check_found(each))
+                gates += [each] if each is path else []
                 continue
             named = each is path or bool(
                 has_data and each.parent == path and data_files.is_model(each)
             )
             if named or each.resolve() not in found:
                 found[each.resolve()] = Fixture(each, each.as_posix(), named)
+    for gate in gates:  # a shell's `*` names it along with its model
+        if not any(gate.parent in (x.path, x.path.parent) for x in found.values()):
+            raise InputError("this is a gate file", "name the model, which finds it").at(gate)
     return [x for real, x in found.items() if x.named or not _is_sample(real, samples)]
 
 

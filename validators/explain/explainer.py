@@ -208,6 +208,9 @@ class Explainer:
         return None
 
     def _whole_case(self) -> Reproducer:
+        criteria = self._whole.sample.criteria
+        is_own = criteria.require or criteria.has_tolerance or criteria.mask
+        self.explanation.needs_criteria = bool(is_own) and self.explanation.status == "fail"
         return Reproducer(self._source, as_example(self._whole.sample))
 
 

@@ -56,6 +56,8 @@ class Explanation:
     """Where the smallest fixture that shows the fault was written."""
     needs_fast_math: bool = False
     """Whether only --fast-math converts that fixture as its TensorFlow.js source was."""
+    needs_criteria: bool = False
+    """Whether that fixture may fail only under the rules, tolerance and mask that were given."""
 
     @property
     def failed(self) -> bool:

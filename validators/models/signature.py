@@ -29,5 +29,7 @@ def bind_sizes(signature: Signature, given: Mapping[str, Array]) -> dict[str, in
             hint = f"the data so far makes {', '.join(held)}" if held and same_type else None
             if not same_type and data.dtype in (np.float64, np.int64):
                 hint = f"its values do not all fit in {dtype.numpy().name}"
+            if data.dtype.kind == "f" and dtype.is_integer():
+                hint = f"save it as integers, with .astype({dtype.numpy().name!r})"
             raise InputError(f"the input {quoted(name)} is {wanted}, but its data is {got}", hint)
     return sizes

@@ -98,6 +98,9 @@ class PrecisionChoice:
             return tuner.convert(lowered, lambda: first or tuning_inputs(), variant)
 
         show = progress or (lambda share, step: None)
-        request = Request(model, target, reading.settings, criteria, data, convert, show)
+        in_float16 = "float16" in (self.precision, target.precision)
+        request = Request(
+            model, target, reading.settings, criteria, data, convert, show, in_float16
+        )
         checked: Checked = resolve_name(method.function)(request)
         return Outcome(checked.conversion, checked.meter.metrics(), request)

@@ -45,6 +45,8 @@ class Request:
     convert: Callable[[SourceModel, Target], Conversion]
     """The whole pipeline, tuned, for `target` or a variant of it."""
     progress: Progress
+    in_float16: bool = False
+    """Whether the model is narrowed to float16, or its device computes in it."""
     _kept: dict[int, Mapping[str, Array]] = field(default_factory=dict, init=False)
 
     @property
@@ -63,7 +65,7 @@ class Request:
 
     def measure(self, run: Run, positions: Sequence[int] | None = None) -> Meter:
         """A model's outputs against the source's, on these samples or all."""
-        meter = Meter(self.source, self.criteria)
+        meter = Meter(self.source, self.criteria, self.in_float16)
         with ThreadPoolExecutor(1) as beside:  # the oracle has only one thread of its own
             for sample in self.samples("checking", positions):
                 expected = beside.submit(self.expected, sample)
