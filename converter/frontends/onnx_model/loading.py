@@ -1,6 +1,7 @@
-"""Parses an ONNX file. Its external data stays on disk, and inside the model's folder."""
+"""Parses an ONNX file. Large weights stay on disk, and external data inside the model's folder."""
 
 from collections.abc import Iterator, MutableMapping
+from contextlib import suppress
 from pathlib import Path
 
 import onnx
@@ -9,17 +10,18 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped,u
 
 from nnconv.converter.errors import InputError, NnconvError, quoted
 from nnconv.converter.frontends.document import Document
-from nnconv.converter.frontends.onnx_model import checking
+from nnconv.converter.frontends.onnx_model import checking, skimming
 from nnconv.converter.graph.dims import shape_text
 from nnconv.converter.graph.weights import StoredTensor
 from nnconv.converter.limits import MAX_OPERATORS
+from nnconv.converter.settings import EXTERNAL_DATA_BYTES
 from nnconv.converter.source import Reading
 
 _LFS_POINTER = b"version https://git-lfs"
 
 
 def load(document: Document, reading: Reading) -> ir.Model:
-    model = _deserialize(parse_model(document.data))
+    model = _deserialize(_parse(document))
     for graph in model.graphs():
         for x in graph.initializers.values():
             if x.const_value is not None:
@@ -35,6 +37,15 @@ def load(document: Document, reading: Reading) -> ir.Model:
                 tensors = [_resolved(t, document.path, reading) for t in attribute.value]
                 attributes[name] = ir.AttrTensors(name, tensors)
     return model
+
+
+def _parse(document: Document) -> onnx.ModelProto:
+    with suppress(OSError, ValueError, DecodeError):  # reading all of it says what is wrong
+        if document.path.stat().st_size > EXTERNAL_DATA_BYTES:
+            proto = skimming.skim(document.path)
+            if proto.HasField("graph"):
+                return proto
+    return parse_model(document.data)
 
 
 def parse_model(data: bytes) -> onnx.ModelProto:
@@ -95,7 +106,8 @@ def _resolved(tensor: ir.TensorProtocol, owner: Path, reading: Reading) -> ir.Te
         if not isinstance(tensor, ir.ExternalTensor):
             tensor.numpy()
             return tensor
-        path = reading.file_beside(owner, str(tensor.location))
+        location = str(tensor.location)
+        path = owner if location == skimming.SAME_FILE else reading.file_beside(owner, location)
         stored = StoredTensor(path, tensor.offset or 0, tensor.dtype, shape)
         if tensor.length not in (None, stored.nbytes):
             raise InputError(f"its data has {tensor.length:,} bytes, not {stored.nbytes:,}")
