@@ -1,8 +1,9 @@
 """The one result model. Every report is a view of it, and `--json` is its direct encoding."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -169,6 +170,18 @@ class Result(msgspec.Struct, kw_only=True):
 
     def add_labels(self, labels: Iterable[Label]) -> None:
         self.labels = (*dict.fromkeys((*self.labels, *labels)),)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Workers send one for each case, and msgspec's own pickle repeats every field's name."""
+        return _unpickled, msgspec.structs.astuple(self)
+
+
+def _unpickled(*values: Any) -> Result:
+    """A run may keep a million results, so they share the texts that they have in common."""
+    fields = dict(zip(Result.__struct_fields__, values, strict=True))
+    for name in ("file", "device", "status", "runtime", "hardware", "precision", "rule"):
+        fields[name] = fields[name] and sys.intern(fields[name])
+    return Result(**fields)
 
 
 class DeviceUsed(msgspec.Struct, frozen=True, kw_only=True):

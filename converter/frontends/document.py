@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pyjson5
@@ -16,6 +17,15 @@ from nnconv.converter.limits import MAX_NESTING
 
 # "expected" is this like "expectedOutputs", and "dataType" less like "data".
 _ALIKE = 0.68
+_MOST_BYTES_PARSED_WHOLE, _CASES_PARSED_FIRST = 1 << 22, 1000
+
+
+class Opening(NamedTuple):
+    """Parsed JSON is ten times the size of its text, so a long list of cases is parsed in part."""
+
+    json: Any
+    """The content, without the later cases."""
+    later_cases: Sequence[msgspec.Raw] = ()
 
 
 class Document:
@@ -46,8 +56,38 @@ class Document:
     @cached_property
     def json(self) -> Any:
         """The parsed content. Comments and trailing commas are allowed."""
+        return self._decode(self.text)
+
+    @cached_property
+    def opening(self) -> Opening:
+        """Its cases are the items of a list, which is the content or its "tests"."""
+        if len(self.data) > _MOST_BYTES_PARSED_WHOLE:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, InputError):
+                return self._first_cases()
+        return Opening(self.json)
+
+    def parse(self, part: msgspec.Raw) -> Any:
+        return self._decode(str(part, "utf-8"))
+
+    def _first_cases(self) -> Opening:
+        if not self.data.isascii():
+            self.data.decode()  # msgspec does not check the text that it passes over
+        top: Any = msgspec.json.decode(self.data, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
+        is_list = isinstance(top, list)
+        cases = (
+            top if is_list else msgspec.json.decode(top.pop("tests", b"[]"), type=list[msgspec.Raw])
+        )
+        if len(cases) <= _CASES_PARSED_FIRST:
+            return Opening(self.json)
+        first = [*map(self.parse, cases[:_CASES_PARSED_FIRST])]
+        content = (
+            first if is_list else {k: self.parse(x) for k, x in top.items()} | {"tests": first}
+        )
+        return Opening(content, cases[_CASES_PARSED_FIRST:])
+
+    def _decode(self, text: str) -> Any:
         try:
-            return pyjson5.decode(self.text, maxdepth=MAX_NESTING)
+            return pyjson5.decode(text, maxdepth=MAX_NESTING)
         except pyjson5.Json5NestingTooDeep:
             raise InputError(f"it is nested past the limit of {MAX_NESTING} levels") from None
         except pyjson5.Json5Exception as error:

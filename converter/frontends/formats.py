@@ -95,12 +95,12 @@ def _format_of(document: Document, formats: Formats) -> Format:
 def _content(document: Document, formats: Formats) -> object:
     """The file's JSON, if its name or its start says that it has any."""
     if document.path.suffix.lower() in _JSON_SUFFIXES or not document.path.is_file():
-        return document.json
+        return document.opening.json
     start = _start(document.path)
     if not start.startswith((b"[", b"{", b"/")):
         return None
     try:
-        return document.json
+        return document.opening.json
     except InputError:
         if _has_key(start, formats):
             raise

@@ -1,6 +1,7 @@
 """WebNN JSON, the native format: the shape of a web-platform-tests case."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -75,17 +76,46 @@ class _Case(msgspec.Struct):
 
 def read(document: Document, reading: Reading) -> list[Source]:
     """A file holds one case, a list of them, `{tests: [...]}`, or a bare graph."""
-    content = document.json
+    content, later_cases = document.opening
     if isinstance(content, dict):
         if content.get("format") == "nnconv-graph":
             require_version(content.get("version"), VERSION)
         content = content.get("tests", [content])
     cases = checked(content, list[Any])
     names = [f"{document.stem} {i}" for i in range(len(cases))] if cases[1:] else [document.stem]
-    return [
+    sources = [
         source_of(case, document.path, name, reading)
         for case, name in zip(cases, names, strict=False)
     ]
+    files, stem = _Files(document.path, reading), document.stem
+    for index, text in enumerate(later_cases, len(cases)):
+        case = _UnparsedCase(text, document, files)
+        name = str(case.name() or f"{stem} {index}")
+        sources.append(Source(document.path, name, case.build, case.example))
+    return sources
+
+
+class _Named(msgspec.Struct):
+    name: Any = None
+
+
+class _UnparsedCase(msgspec.Struct):
+    """One of a long file's cases, which stays text until it is used."""
+
+    text: msgspec.Raw
+    document: Document
+    files: _Files
+
+    def name(self) -> object:
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(self.text, type=_Named).name
+        return None
+
+    def build(self) -> Graph:
+        return _build(self.document.parse(self.text), self.files)
+
+    def example(self) -> Example:
+        return _example(self.document.parse(self.text), self.files)
 
 
 def source_of(case: object, path: Path, default_name: str, reading: Reading) -> Source:

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from nnconv.converter.errors import InputError, NnconvError, printable
@@ -30,6 +31,7 @@ from nnconv.validators.runner.workers import (
 )
 
 _QUICKEST_CASE_SECONDS = 0.0007
+_MOST_CASES_SENT = 1000  # more than a worker runs before it stops
 _MOST_GATHERED = 10  # about what a pipe holds on macOS and Windows
 
 
@@ -84,7 +86,8 @@ class Scheduler:
             self._assign(next(idle, None) or self._pool.start(), self._queue.popleft())
 
     def _assign(self, worker: Worker, task: _Task) -> None:
-        worker.send(task.batch, START_SECONDS)
+        indices = task.pending and [*islice(task.pending, _MOST_CASES_SENT)]
+        worker.send(task.batch._replace(indices=indices or None), START_SECONDS)
         self._busy[worker] = task
         if len(self._busy) > 1:
             for each in self._busy.values():
@@ -106,7 +109,7 @@ class Scheduler:
         if isinstance(reply, Result):
             self._record(task, reply)
         elif isinstance(reply, Listing):
-            task.pending = reply.names
+            task.pending = task.pending or reply.names
         elif isinstance(reply, Progress):
             self._advance(task, reply)
         elif isinstance(reply, NotAFixture):
@@ -163,9 +166,11 @@ class Scheduler:
 
 def _remainder(task: _Task, parts: int) -> list[_Task]:
     """The task's pending cases, as up to this many tasks."""
+    if task.pending and parts == 1:
+        return [_Task(task.batch, task.share, task.pending)]
     cases = [*(task.pending or {}).items()]
     return [
-        _Task(task.batch._replace(indices=[*some]), task.share * len(some) / len(cases), some)
+        _Task(task.batch, task.share * len(some) / len(cases), some)
         for some in (dict(cases[part::parts]) for part in range(parts))
         if some
     ]

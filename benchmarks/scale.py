@@ -1,0 +1,68 @@
+"""`nnconv validate` on a great many small cases, and on one large model, as whole processes.
+
+    python -m benchmarks.scale cases [COUNT]
+    python -m benchmarks.scale model MODEL.onnx
+
+Memory is the peak of the largest process. The model's inputs must have fixed sizes.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmarks.conversion import tensor
+from benchmarks.processes import NNCONV, run
+
+PLAIN_RUN = """
+import sys, numpy as np, onnxruntime as ort
+session = ort.InferenceSession(f"{sys.argv[1]}/model.onnx", providers=["CPUExecutionProvider"])
+types = {"tensor(float)": np.float32, "tensor(int32)": np.int32, "tensor(int64)": np.int64}
+inputs = {x.name: np.ones(x.shape, types[x.type]) for x in session.get_inputs()}
+names = [x.name for x in session.get_outputs()]
+np.savez(f"{sys.argv[1]}/inputs.npz", **inputs)
+np.savez(f"{sys.argv[1]}/expected.npz", **dict(zip(names, session.run(names, inputs))))
+"""
+
+
+def small_case(number: int) -> dict[str, Any]:
+    x = [number % 97 - 40, 1.5, -2, number / 4]
+    name, arguments, y = [
+        ("relu", [{"input": "x"}], [max(a, 0) for a in x]),
+        ("neg", [{"input": "x"}], [-a for a in x]),
+        ("add", [{"a": "x"}, {"b": "x"}], [a + a for a in x]),
+    ][number % 3]
+    graph = {
+        "inputs": {"x": tensor([4], data=x)},
+        "operators": [{"name": name, "arguments": arguments, "outputs": "y"}],
+        "expectedOutputs": {"y": tensor([4], data=y)},
+    }
+    return {"name": f"{name} {number}", "graph": graph}
+
+
+def cases(folder: Path, count: str = "200000") -> None:
+    # Peak memory is inherited across a fork, so this process never holds them all.
+    with (path := folder / "cases.json").open("w") as file:
+        file.writelines(
+            f"{',' if i else '['}{json.dumps(small_case(i))}" for i in range(int(count))
+        )
+        file.write("]")
+    print(f"{int(count):,} cases: {run([*NNCONV, 'validate', path])}")
+
+
+def model(folder: Path, source: str) -> None:
+    (folder / "model.onnx").symlink_to(os.path.realpath(source))
+    seeded = run([*NNCONV, "validate", folder / "model.onnx"])
+    plain = run([sys.executable, "-c", PLAIN_RUN, folder])
+    with_data = run([*NNCONV, "validate", folder])
+    print(f"plain ONNX Runtime: {plain}")
+    for name, cost in (("with expected outputs", with_data), ("without", seeded)):
+        print(f"{name}: {cost}: {cost.megabytes / plain.megabytes:.2f}x its memory")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        part: Any = {"cases": cases, "model": model}[sys.argv[1]]
+        part(Path(scratch), *sys.argv[2:])
