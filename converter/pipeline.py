@@ -113,6 +113,7 @@ def _at_known_opset(conversion: Conversion, context: Context, target: Target) ->
 
 def run_passes(passes: Sequence[Pass], context: Context) -> Conversion:
     changes = []
+    context.op.forget_nodes()
     with ExitStack() as stack:
         for step in passes:
             try:
@@ -121,6 +122,8 @@ def run_passes(passes: Sequence[Pass], context: Context) -> Conversion:
                 _upgrade_for(need.node, context)
                 stack.enter_context(only_inferred_shapes(context.op.model))
                 count = _apply(step, context)
+            if count != 0:
+                context.op.forget_nodes()
             changes.append((step.name, count))
     return Conversion(context.op.model, changes, context.notes, context.choices)
 

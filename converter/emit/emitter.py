@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial, reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ class Emitter(onnxscript.BuilderBase):
         self._constants: dict[object, Value] = {}
         self._symbols: dict[str, Symbol] = {}
         self._carriers: dict[str, tuple[Value, int]] = {}
+        self._listings: dict[object, tuple[list[ir.Node], list[str]]] = {}
 
     def __getattr__(self, op_type: str) -> Callable[..., Value]:
         if not op_type[0].isupper():
@@ -67,13 +69,31 @@ class Emitter(onnxscript.BuilderBase):
             operands = self._cast_inputs(schema_of(op_type, self.opset), inputs)
         name = self.fresh_name(op_type)
         outputs = [Value(name=self.fresh_name(op_type) if i else name) for i in range(count)]
-        typed = {
-            key: _attribute(op_type, self.opset, key, value)
+        typed = [
+            _attribute(op_type, self.opset, key, value)
             for key, value in attributes.items()
             if value is not None
-        }
-        self.call_op(op_type, operands, typed, outputs=outputs, name=name)
+        ]
+        # `call_op` would build the same node, in three times as long.
+        self._add_node(ir.Node("", op_type, operands, typed, outputs=outputs, name=name))
         return outputs
+
+    def nodes(self, *op_types: str, nested: bool = False) -> list[ir.Node]:
+        """The nodes of these operators, or of any, in order. `nested` enters subgraphs.
+
+        Most passes change nothing, so the graph is listed again only after a change.
+        """
+        if (key := (self.graph, len(self.graph), nested)) not in self._listings:
+            listed = [*(self.graph.all_nodes() if nested else self.graph)]
+            self._listings[key] = listed, [node.op_type for node in listed]
+        listed, kinds = self._listings[key]
+        if not op_types:
+            return [*listed]
+        return [*compress(listed, map(frozenset(op_types).__contains__, kinds))]
+
+    def forget_nodes(self) -> None:
+        """After changing the graph by other means than this emitter."""
+        self._listings.clear()
 
     def const(self, data: Any, dtype: ir.DataType | None = None) -> Value:
         """A constant. Small equal ones are shared, bit for bit, so -0.0 is not 0.0."""
@@ -203,6 +223,7 @@ class Emitter(onnxscript.BuilderBase):
 
     def _add_node(self, node: ir.Node) -> None:
         self._inference.annotate(node)
+        self._listings.clear()
         if self.anchor is None:
             self.graph.append(node)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, final
 
 import numpy as np
@@ -129,14 +130,27 @@ class Graph:
             raise InputError(f"the graph is past the limit of {MAX_OPERATORS:,} operators")
         node = Node(index, operator, options, inputs, (), label)
         with blamed_on(node, "shape rule"):
-            descs = operator.describe(options, [x and x.desc for x in inputs])
-            node.outputs = [Operand(desc.checked()) for desc in descs]
+            descs = [x and x.desc for x in inputs]
+            if options.__struct_fields__:
+                node.outputs = [*map(Operand, _results(operator, options, descs))]
+            else:
+                node.outputs = [*map(Operand, _results_without_options(operator, *descs))]
         self.nodes.append(node)
         return node
 
     def live_nodes(self) -> list[Node]:
         """The nodes that the outputs depend on."""
         return nodes_between(self.nodes, (), self.outputs.values())
+
+
+def _results(operator: Operator, options: Options, descs: Sequence[Desc | None]) -> list[Desc]:
+    return [desc.checked() for desc in operator.describe(options, descs)]
+
+
+@lru_cache(maxsize=1024)
+def _results_without_options(operator: Operator, *descs: Desc | None) -> list[Desc]:
+    """Most operators of a graph are such, and meet the same few shapes."""
+    return _results(operator, operator.options(), descs)
 
 
 def nodes_between(

@@ -97,11 +97,10 @@ def walk(op: Emitter, *op_types: str, nested: bool = False) -> Iterator[ir.Node]
 
     New nodes go in front of the current one, and are not visited. Nor are removed ones.
     """
-    main, wanted = op.graph, frozenset(op_types)
-    nodes = main.all_nodes() if nested else main
-    for node in [node for node in nodes if not wanted or node.op_type in wanted]:
-        if node.graph is not None and not node.domain:
-            op.graph = node.graph
+    main = op.graph
+    for node in op.nodes(*op_types, nested=nested):
+        if (graph := node.graph) is not None and not node.domain:
+            op.graph = graph
             emit_before(op, node)
             yield node
     op.graph, op.anchor = main, None

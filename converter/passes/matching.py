@@ -100,9 +100,10 @@ def sizes_in(shape: ir.Shape) -> Sizes:
 
 
 def static_shape(x: ir.Value | None) -> tuple[int, ...] | None:
-    return (
-        x.shape.numpy() if x is not None and x.shape is not None and x.shape.is_static() else None
-    )
+    if x is None or x.shape is None:
+        return None
+    sizes: tuple[Any, ...] = x.shape.dims
+    return None if ir.SymbolicDim in map(type, sizes) else sizes
 
 
 def sizes_of(x: ir.Value) -> tuple[int, ...]:

@@ -42,7 +42,7 @@ def fold_constants(context: Context) -> int:
             tracker.refined.update([folded] if isinstance(folded, ir.Value) else folded)
         return folded
 
-    return rewrite(context, {node.op_type: visit for node in context.graph})
+    return rewrite(context, {node.op_type: visit for node in context.op.nodes()})
 
 
 def _fold(context: Context, node: ir.Node) -> ir.Value | None:

@@ -11,7 +11,7 @@ from nnconv.converter.passes.matching import use_count
 def remove_dead_code(context: Context) -> int:
     graph = context.graph
     before = len(graph)
-    for node in [node for node in graph if not any(map(use_count, node.outputs))]:
+    for node in [node for node in context.op.nodes() if not any(map(use_count, node.outputs))]:
         remove_if_unused(node)
     remove_unused_constants(graph)
     return before - len(graph)

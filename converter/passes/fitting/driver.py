@@ -64,7 +64,7 @@ class _Fitting:
             raise UnsupportedError.listing(context.device, refusals, remedies)
         refusals |= check_interface(context, self._profile)
         if self._op.opset >= _OLDEST_FITTED_OPSET:
-            self._seen.update(self._op.graph.all_nodes())
+            self._seen.update(self._op.nodes(nested=True))
             for node in walk(self._op, nested=True):
                 self._fit(node, frozenset(), None)
 

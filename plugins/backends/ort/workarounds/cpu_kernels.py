@@ -86,9 +86,8 @@ SLICE_OF_OPEN_SIZE = api.Pass("slice-of-open-size", _hide_starts)
 
 def _name_present_state(context: Context) -> int:
     changes = 0
-    for node in context.op.graph.all_nodes():
-        is_attention = (node.domain, node.op_type) == ("com.microsoft", "MultiHeadAttention")
-        if not is_attention or api.optional_operand(node, _PAST_KEY) is None:
+    for node in context.op.nodes("MultiHeadAttention", nested=True):
+        if node.domain != "com.microsoft" or api.optional_operand(node, _PAST_KEY) is None:
             continue
         named = {x for x in node.outputs if x.name}
         node.resize_outputs(max(3, len(node.outputs)))

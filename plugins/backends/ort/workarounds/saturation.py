@@ -27,12 +27,16 @@ _WEIGHTS_AND_ZERO_POINT = {
     ("com.microsoft", "QAttention"): (1, 7),
     ("com.microsoft", "QGemm"): (3, 5),
 }
+_FLOAT_PRODUCTS = ("Conv", "Gemm", "MatMul")
+_PRODUCTS = ("ConvInteger", *_FLOAT_PRODUCTS, *(name for _, name in _WEIGHTS_AND_ZERO_POINT))
 
 
 def _make_weights_unsigned(context: Context) -> int:
     op, main, changes = context.op, context.graph, 0
+    if not (products := op.nodes(*_PRODUCTS, nested=True)):
+        return 0
     shifted = cache(partial(api.derive, op, _shift, dtype=api.UINT8))  # weights may be shared
-    for product in [*main.all_nodes()]:
+    for product in products:
         if product.graph is None or (found := _holder_of_weights(product)) is None:
             continue
         node, at, zero_at = found
@@ -66,7 +70,7 @@ def _holder_of_weights(product: ir.Node) -> tuple[ir.Node, int, int] | None:
     if places := _WEIGHTS_AND_ZERO_POINT.get((product.domain, product.op_type)):
         # Signed data has kernels of its own, and none for unsigned weights.
         return None if operand(product, 0).dtype == api.INT8 else (product, *places)
-    if product.domain or product.op_type not in ("Conv", "Gemm", "MatMul"):
+    if product.domain or product.op_type not in _FLOAT_PRODUCTS:
         return None
     of_x, of_weights = map(dequantizer_of, product.inputs[:2])
     is_fused = of_x and of_weights and api.static_shape(of_weights.inputs[1]) is not None
