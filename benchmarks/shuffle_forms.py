@@ -1,8 +1,9 @@
 """Every form of a channel permutation on each runtime, to check the devices' rules against.
 
-python -m benchmarks.shuffle_forms
+python -m benchmarks.shuffle_forms [DEVICE...]
 """
 
+import sys
 from statistics import geometric_mean
 
 from benchmarks.shuffle_timing import DEVICES, convert, race, shuffle
@@ -41,5 +42,5 @@ def main(device: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in DEVICES:
+    for name in sys.argv[1:] or DEVICES:
         main(name)

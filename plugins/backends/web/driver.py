@@ -50,7 +50,7 @@ class Wasm(Device):
         for key, value in self._given.items():
             hint = f"use one of: {', '.join(self.choices[key])}"
             require(value in self.choices[key], f"--option: {key} cannot be {value}", hint)
-        self._threads, self._runtime = threads or 0, Runtime(self._new_tab)
+        self._threads, self.runtime = threads or 0, Runtime(self._new_tab)
         try:
             self._library = find_library(options.get("library"), self.script)
             self._program = find_browser(options.get("browser"))
@@ -61,7 +61,7 @@ class Wasm(Device):
             raise MissingDeviceError(cause, error.hint) from None
 
     def close(self) -> None:
-        self._runtime.close()
+        self.runtime.close()
 
     def load(self, model: _Model, *, optimize: bool = True) -> Session:
         return self._session(model, {} if optimize else {"graphOptimizationLevel": "disabled"})
@@ -96,18 +96,18 @@ class Wasm(Device):
         """Raises PageError if the browser lacks it."""
 
     def _describe(self) -> DeviceInfo:
-        assert self._runtime.tab.is_open
+        assert self.runtime.tab.is_open
         runtime = f"{PACKAGE} {self._library.version}, {self._browser}"
         return DeviceInfo(self.name, runtime, backend.processor_name(), options=self._given)
 
     def _session(self, model: _Model, options: Mapping[str, object]) -> WebSession:
-        return WebSession(self._runtime, lambda _: Placed(self._create(model, options, {}), {}))
+        return WebSession(self.runtime, lambda _: Placed(self._create(model, options, {}), {}))
 
     def _create(
         self, model: _Model, options: Mapping[str, object], settings: RuntimeOptions
     ) -> int:
         provider = {"name": self.provider, **settings}
-        return self._runtime.load(model, provider, {"logSeverityLevel": _FATAL_ONLY, **options})
+        return self.runtime.load(model, provider, {"logSeverityLevel": _FATAL_ONLY, **options})
 
 
 class Accelerator(Wasm):
@@ -135,11 +135,11 @@ class Accelerator(Wasm):
         axes = backend.named_axes(model)
         load = partial(self._place, model, options)
         try:
-            return WebSession(self._runtime, partial(load, may_fall_back and not axes))
+            return WebSession(self.runtime, partial(load, may_fall_back and not axes))
         except UnsupportedError:
             if not axes:
                 raise
-        return WebSession(self._runtime, partial(load, may_fall_back), axes)
+        return WebSession(self.runtime, partial(load, may_fall_back), axes)
 
     def _place(
         self, model: _Model, options: Mapping[str, object], may_fall_back: bool, sizes: Sizes
@@ -155,8 +155,11 @@ class Accelerator(Wasm):
                     raise
         # The refusal names no node. The log of a session that may fall back does.
         session = self._create(model, {**options, "logSeverityLevel": _VERBOSE}, settings)
-        fallback = _read_placement(self._runtime.call("readLog"))
-        self._runtime.release(session)
+        fallback = _read_placement(self.runtime.call("readLog"))
+        self.runtime.release(session)
+        if not (fallback.nodes or fallback.taken):  # it lists none if all are on the CPU
+            nodes = backend.without_weights(model).graph.node
+            fallback = backend.Fallback([(node.name, node.op_type) for node in nodes], 0)
         if may_fall_back and fallback.nodes:
             return Placed(self._create(model, options, settings), settings, fallback)
         lines = dict.fromkeys(
@@ -192,7 +195,7 @@ class WebGpu(Accelerator):
         if error := backend.probe(self):  # the library opens the adapter for its first model
             cause = f"its provider did not start in {self._browser}: {error}"
             raise MissingDeviceError(cause, "update the browser and its graphics driver")
-        self.probed, adapter = True, self._runtime.call("describeAdapter")
+        self.probed, adapter = True, self.runtime.call("describeAdapter")
         name = adapter["name"] or "not named by the browser"
         info = replace(
             info, hardware=name, processor="gpu", options={**self.entries, **self._given}

@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import onnx_ir as ir
 from nnconv.plugins.backend import UnsupportedError, without_weights
 from nnconv.plugins.backends.web.tab import PageError, Tab
 
+_MODEL_URL = "model.onnx"
 _MEMORY_BYTES = 4 << 30
 _MEMORY = "WebAssembly has 4 GiB of memory, for the weights and all that a run computes"
 _SMALLER = "store the weights in fewer bits with --precision, or split the model with --outputs"
@@ -69,17 +69,22 @@ class Runtime:
     ) -> int:
         """The number of the new session. The page fetches a file, as an application would."""
         session, released, self._released = next(self._ids), self._released, []
-        with ExitStack() as stack:
-            source: bytes | str
-            if isinstance(model, Path):
-                weights = _weight_files(model)
-                source, *urls = stack.enter_context(self.tab.serving([model, *weights.values()]))
-                files = [{"path": x, "data": url} for x, url in zip(weights, urls, strict=True)]
-                options = {**options, "externalData": files}
-            else:
-                source = model
-            arguments = {"provider": provider, "options": options, "released": released}
-            self.call("load", id=session, model=source, **arguments)
+        served: dict[str, Path] = {}
+        if isinstance(model, Path):
+            weights = _weight_files(model)
+            urls = {name: f"weights-{index}" for index, name in enumerate(weights)}
+            served = {_MODEL_URL: model} | {urls[name]: weights[name] for name in weights}
+            options = {**options, "externalData": [{"path": x, "data": urls[x]} for x in urls]}
+        source = _MODEL_URL if served else model
+        with self.tab.serving(served):
+            self.call(
+                "load",
+                id=session,
+                model=source,
+                provider=provider,
+                options=options,
+                released=released,
+            )
         self._loaded.add(session)
         return session
 

@@ -66,7 +66,7 @@ class WebSession(Session):
         """Call one of the page's functions on this session."""
         self._prepare({dim: inputs[x].shape[axis] for dim, (x, axis) in self._axes.items()})
         if inputs is not self._sent:
-            arguments["inputs"] = [_to_page(*x) for x in inputs.items()]
+            arguments["inputs"] = [to_page(*x) for x in inputs.items()]
         result = self._runtime.call(function, id=self._id, **arguments)
         self._sent = inputs
         return result
@@ -82,7 +82,7 @@ class WebSession(Session):
             self._sizes, self._sent = sizes, None
 
 
-def _to_page(name: str, array: Array) -> dict[str, object]:
+def to_page(name: str, array: Array) -> dict[str, object]:
     if array.dtype.kind in "OSUT":
         texts = [x.decode() if isinstance(x, bytes) else x for x in array.ravel().tolist()]
         return {"name": name, "type": "string", "dims": array.shape, "data": texts}

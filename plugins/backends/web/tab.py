@@ -3,7 +3,7 @@
 import contextlib
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -68,12 +68,11 @@ class Tab:
         return reply.get("result")
 
     @contextlib.contextmanager
-    def serving(self, paths: Sequence[Path]) -> Iterator[list[str]]:
-        """Serve more files for a while. Gives their URLs."""
-        files = {f"file-{index}": path for index, path in enumerate(paths)}
+    def serving(self, files: Mapping[str, Path]) -> Iterator[None]:
+        """Serve more files for a while."""
         self._server.files.update(files)
         try:
-            yield [*files]
+            yield
         finally:
             for name in files:
                 del self._server.files[name]

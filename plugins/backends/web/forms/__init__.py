@@ -1,0 +1,1 @@
+"""The forms that onnxruntime-web's WebAssembly kernels run fastest."""
