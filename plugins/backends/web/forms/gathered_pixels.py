@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from nnconv.plugins.api import (
     Context,
+    Pass,
     attribute,
     for_each,
     operand,
@@ -25,7 +26,7 @@ _LARGEST_SHARE = 0.25
 
 
 @for_each("GatherND", changes="rounding")
-def gather_pixels_first(context: Context, gather: ir.Node) -> ir.Value | None:
+def _gather_first(context: Context, gather: ir.Node) -> ir.Value | None:
     op, image, indices = context.op, operand(gather, 0), operand(gather, 1)
     transpose, picks = producer(image, "Transpose"), static_shape(indices)
     if not (transpose and picks and sole_user(image)) or attribute(gather, "batch_dims"):
@@ -50,6 +51,9 @@ def gather_pixels_first(context: Context, gather: ir.Node) -> ir.Value | None:
         else:
             pixels = op.emit(node.op_type, pixels, *node.inputs[1:], **node.attributes)
     return pixels
+
+
+GATHER_PIXELS_FIRST = Pass("gather pixels first", _gather_first, fewest_nodes=2)
 
 
 def _is_worth_moving(conv: Convolution, picks: int) -> bool:

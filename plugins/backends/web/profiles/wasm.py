@@ -9,7 +9,7 @@ from nnconv.plugins.backends.ort.profiles import cpu
 from nnconv.plugins.backends.web.forms.activations import vectorise_activations
 from nnconv.plugins.backends.web.forms.choosing import choose_convolutions
 from nnconv.plugins.backends.web.forms.dead_channels import remove_dead_channels
-from nnconv.plugins.backends.web.forms.gathered_pixels import gather_pixels_first
+from nnconv.plugins.backends.web.forms.gathered_pixels import GATHER_PIXELS_FIRST
 
 PROFILE = cpu.PROFILE
 _NARROW = 6
@@ -31,7 +31,7 @@ TARGET = replace(
     forms={"permutation": _fastest_permutation},
     fast_forms=[
         Pass("remove dead channels", remove_dead_channels, fewest_nodes=2),
-        Pass("gather pixels first", gather_pixels_first, fewest_nodes=2),
+        GATHER_PIXELS_FIRST,
         Pass("choose convolutions", choose_convolutions),
         Pass("vectorise activations", vectorise_activations),
     ],

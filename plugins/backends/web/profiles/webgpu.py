@@ -7,6 +7,7 @@ import onnx_ir as ir
 from nnconv.plugins import api
 from nnconv.plugins.backend import Faults, Profile, decompositions, fit
 from nnconv.plugins.backends.ort.profiles import webgpu
+from nnconv.plugins.backends.web.forms.gathered_pixels import GATHER_PIXELS_FIRST
 
 fault = Faults(seen_in="onnxruntime-web 1.31.1")
 
@@ -25,4 +26,9 @@ def normalize_a_vector(context: api.Context, node: ir.Node) -> ir.Value | None:
 
 PROFILE = Profile(workarounds=[in_a_newer_opset, normalize_a_vector], seen_in=fault.seen_in)
 
-TARGET = replace(webgpu.TARGET, name="web:webgpu", fitting=[fit(PROFILE), *webgpu.TARGET.fitting])
+TARGET = replace(
+    webgpu.TARGET,
+    name="web:webgpu",
+    fitting=[fit(PROFILE), *webgpu.TARGET.fitting],
+    fast_forms=[GATHER_PIXELS_FIRST, *webgpu.TARGET.fast_forms],
+)
