@@ -22,7 +22,7 @@ def depthwise(op, x, size, **attributes):
 
 
 def with_dead_channels(op, x):
-    """Channel 0 is never above zero, 1 is a constant that padding makes vary, 2 and 3 are unread."""
+    """Channel 0 is never above zero, 1 varies only by padding, and 2 and 3 are unread."""
     first, middle, last = weights(8, 4, 1, 1), weights(8, 1, 3, 3), weights(4, 8, 1, 1)
     first[:2] = middle[2] = last[:, 3] = 0
     x = relu6(op, op.Conv(x, first, np.float32([-1, 1, 0, 0, 0, 0, 0, 0])))

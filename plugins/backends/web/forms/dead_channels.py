@@ -17,6 +17,7 @@ from nnconv.plugins.api import (
     constant_of,
     derive,
     set_operand,
+    sizes_of,
     sole_user,
     walk,
 )
@@ -72,7 +73,7 @@ def _prune(op: Emitter, chain: list[ir.Node]) -> bool:
 
     def keep(node: ir.Node, index: int, axis: int) -> None:
         if x := dict(enumerate(node.inputs)).get(index):
-            shape = [len(kept) if at == axis else size for at, size in enumerate(op.shape(x))]
+            shape = [len(kept) if at == axis else size for at, size in enumerate(sizes_of(x))]
             set_operand(node, index, derive(op, lambda data: data.take(kept, axis), [x], shape))
 
     shifts = weights[:, is_constant, 0, 0] * constants[is_constant].astype(np.float64)
