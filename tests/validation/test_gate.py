@@ -234,8 +234,14 @@ def test_saved_outputs_are_data_and_replace_only_their_like(here):
         with pytest.raises(InputError):
             validate("exact", data="out", save_outputs=folder)
         assert (here / folder / "0.npz").read_bytes() == before
-    validate("exact", data=save(here / "two", draw()[:2]), save_outputs="out")
-    assert sorted(x.name for x in (here / "out").iterdir()) == ["0.npz", "1.npz"]
+    with pytest.raises(InputError, match=r"other samples, such as 2\.npz"):
+        validate("exact", data=save(here / "two", draw()[:2]), save_outputs="out")
+    assert only("rough", data="out", atol=0).samples == 4
+    (here / "out/0.npz").chmod(0o600)
+    mode = (here / "out/0.npz").stat().st_mode
+    validate("exact", data="data", save_outputs="out")
+    assert only("exact", data="out", atol=0).status == "pass"
+    assert (here / "out/0.npz").stat().st_mode == mode
     validate(["exact", "rough"], data="data", save_outputs="both")
     assert only("rough", data="both/rough/ort_cpu", atol=0).status == "pass"
 
@@ -274,6 +280,12 @@ def test_no_gate_file_is_passed_over(here):
         (here / "rough/model.gate.json").write_text(content)
         with pytest.raises(InputError, match="this is not a gate file"):
             validate("rough/model.onnx")
+    start = '{"format": "nnconv-gate", "version": 1, "require": "snr>=1",'
+    (here / "rough/model.gate.json").write_text(start + '"require": "cosine>=0"}')
+    with pytest.raises(InputError, match='the key "require" twice'):
+        validate("rough/model.onnx")
+    (here / "rough/model.gate.json").write_text(start + '// "require": "cosine>=0"\n}')
+    assert only("rough/model.onnx").requirements == ("snr>=1",)
     gate(here / "rough"), gate(here / "rough", "model.onnx.gate.json")
     with pytest.raises(InputError, match="there are both"):
         validate("rough/model.onnx")
@@ -290,6 +302,13 @@ def test_outputs_that_are_only_nan_meet_no_rule(here):
     result = only("rough", data=save(here / "lost", lost), **given)
     assert result.status == "fail" and "every expected value is NaN" in result.message
     assert only("rough", data=save(here / "part", lost + draw()), **given).status == "pass"
+
+
+def test_large_integers_that_differ_have_an_error(here):
+    given = {"x": [2**60, 5]}, {"y": [2**60 + 1, 5]}
+    path = onnx_folder(here, "(int64[2] x) => (int64[2] y)", "y = Identity(x)", *given)
+    result = only(path, require="max_abs<=0")
+    assert (result.status, result.metrics["y"]["max_abs"]) == ("fail", 1)
 
 
 def test_data_json_gives_the_tolerance_of_a_folder_of_samples(here):

@@ -207,3 +207,11 @@ def test_a_saturated_gate_is_known_only_to_an_ulp_of_one(saved, operator):
     assert true.max() < 1e-5
     assert not sample.judge({"h": true + np.float32(6e-8)}).comparison.problem
     assert sample.judge({"h": true * np.float32(2)}).comparison.problem
+
+
+def test_the_tail_of_mish_is_known_only_to_an_ulp_of_one(saved):
+    x = np.linspace(-24, 8, 64, dtype=np.float32)
+    sample = trial_of(saved("(float[64] x) => (float[64] y)", "y = Mish(x)", {"x": x}))
+    true = sample.expected["y"]
+    assert not sample.judge({"y": np.where(abs(true) < 5e-8, 0, true)}).comparison.problem
+    assert sample.judge({"y": np.where(abs(true) < 1e-5, 0, true)}).comparison.problem

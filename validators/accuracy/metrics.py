@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnconv.converter.graph.datatypes import Array
+from nnconv.validators.accuracy.comparison import distances
 from nnconv.validators.accuracy.magnitudes import CHUNK
 from nnconv.validators.results import EXACT_SNR, Metrics
 
@@ -78,9 +79,12 @@ class OutputMetrics:
     def _add_errors(self, sample: str, got: Array, expected: Array) -> dict[str, float]:
         got, expected = got.reshape(-1), expected.reshape(-1)
         sums, largest = np.zeros(4), 0.0
+        # Past 2^53, float64 would take two different integers for one.
+        are_integers = got.dtype == expected.dtype and got.dtype.kind in "iu"
         for start in range(0, got.size, CHUNK):
-            a, b = (x[start : start + CHUNK].astype(np.float64) for x in (got, expected))
-            error = a - b
+            parts = [x[start : start + CHUNK] for x in (got, expected)]
+            a, b = (x.astype(np.float64) for x in parts)
+            error = distances(*parts) if are_integers else a - b
             if not math.isfinite(peak := max(error.max(), -error.min())):
                 if (np.isnan(a) & ~np.isnan(b)).any() and self.unexpected_nan is None:
                     self.unexpected_nan = sample

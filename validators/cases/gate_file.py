@@ -17,6 +17,7 @@ from nnconv.validators.options import Criteria
 
 NAME, FORMAT, VERSION = "gate.json", "nnconv-gate", 1
 _OWN_KEYS = {"require", "against", "mask", "atol", "rtol", "allow_fallback"}
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"((?:\\.|[^"\\])*)"\s*(:?)', re.DOTALL)
 _NO_MODEL = re.compile(r"\.(np[yz]|bin|data|safetensors|txt|md|html|xml)$", re.IGNORECASE)
 
 
@@ -100,7 +101,7 @@ def with_gate_file(given: Criteria, path: Path) -> Criteria:
 
 
 def _read(path: Path) -> Criteria:
-    content = Document(path).json
+    content = (document := Document(path)).json
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         hint = f'start it with {{"format": "{FORMAT}", "version": {VERSION}, or rename it'
         raise InputError("this is not a gate file", hint)
@@ -109,6 +110,11 @@ def _read(path: Path) -> Criteria:
     for key in content.keys() - {*keys, "note"}:
         hint = did_you_mean(key, keys) or f"the keys are: {', '.join(keys)}, note"
         raise InputError(f"unknown key {quoted(key)}", hint)
+    written = [key for key, colon in _COMMENT_OR_STRING.findall(document.text) if colon]
+    for key in keys:
+        if written.count(key) > 1:  # the parser keeps only the last
+            hint = 'list the rules, as in ["snr>=40", "top1>=0.99"]' if key == "require" else None
+            raise InputError(f"it has the key {quoted(key)} twice", hint)
     values = msgspec.structs.asdict(checked(content, _GateFile))
     del values["format"], values["version"]
     criteria = Criteria.of(**values)

@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from nnconv.converter.errors import InputError, OutputError, require
-from nnconv.converter.files import refuse_overwriting, reported_as_unwritable
+from nnconv.converter.files import Staging, refuse_overwriting, reported_as_unwritable
 from nnconv.converter.graph.datatypes import Array
 from nnconv.validators.accuracy.comparison import is_inexact
 from nnconv.validators.cases import data_files
@@ -65,20 +65,12 @@ class SavedOutputs:
 
     def commit(self, results: Sequence[Result], read: Collection[Path], *, nested: bool) -> None:
         """With `nested`, each result gets a folder `CASE/DEVICE`."""
-        moves = [
-            (result, self._subfolder(result) if nested else self._folder)
-            for result in results
-            if result.status in JUDGED and _own_folder(self.scratch, result).exists()
-        ]
-        earlier = [path for _, folder in moves for path in _earlier_outputs(folder, read)]
-        with reported_as_unwritable(self._folder):
-            for path in earlier:
-                path.unlink()
-            for result, folder in moves:
-                folder.mkdir(parents=True, exist_ok=True)
-                for path in [*_own_folder(self.scratch, result).iterdir()]:
-                    path.move_into(folder)
-                result.saved_outputs = folder.as_posix()
+        with reported_as_unwritable(self._folder), Staging() as staging:
+            for result in results:
+                if result.status in JUDGED and (own := _own_folder(self.scratch, result)).exists():
+                    folder = self._subfolder(result) if nested else self._folder
+                    _stage(staging, own, folder, read)
+                    result.saved_outputs = folder.as_posix()
 
     def _subfolder(self, result: Result) -> Path:
         """The second case of a name gets `NAME+2`."""
@@ -89,6 +81,16 @@ class SavedOutputs:
         return (
             self._folder / (f"{name}+{number}" if number > 1 else name) / _file_name(result.device)
         )
+
+
+def _stage(staging: Staging, source: Path, folder: Path, read: Iterable[Path]) -> None:
+    for earlier in _earlier_outputs(folder, read):
+        if not (source / earlier.name).exists():
+            hint = "give --save-outputs a new folder, or remove the earlier outputs"
+            cause = f"it holds the outputs of other samples, such as {earlier.name}"
+            raise InputError(cause, hint).at(folder)
+    for path in sorted(source.iterdir()):
+        staging.move(path, folder / path.name)
 
 
 def _earlier_outputs(folder: Path, read: Iterable[Path]) -> list[Path]:

@@ -20,7 +20,7 @@ from nnconv.validators.models.precision import SHAPE_READERS, coarsest, operator
 
 _SUMS_OF_PRODUCTS = ("conv", "matmul", "gemm", "einsum")
 _SIGMOID_GATED = ("gru", "grucell", "lstm", "lstmcell")
-_ABSOLUTE_TAILS = ("sigmoid", "gelu", "elu", "selu", "softplus", *_SIGMOID_GATED)
+_ABSOLUTE_TAILS = ("sigmoid", "gelu", "elu", "celu", "selu", "softplus", "mish", *_SIGMOID_GATED)
 """Kernels give the tails of these only to an ULP of 1, so their results move by that too."""
 _TAIL_NUDGE = 2.0**-24
 
