@@ -239,6 +239,8 @@ def exponential_sum(s):
         lambda: op.Log(s.reduce(s.pick("ReduceSum", "ReduceMean"), e, keeps)),
         lambda: op.Log(op.Add(s.reduce("ReduceSum", e, keeps), 1.0)),
         lambda: op.Div(e, s.reduce("ReduceSum", e)),
+        lambda: op.Mul(e, op.Reciprocal(s.reduce("ReduceSum", e))),
+        lambda: op.Mul(op.Div(1.0, op.Add(e, 1.0)), e),
         lambda: op.Div(e, op.Add(s.reduce("ReduceSum", e), 1e-7)),
         lambda: op.Div(e, op.Add(1.0, e)),
         lambda: op.Div(x, op.Add(op.Exp(op.Neg(x)), 1.0)),

@@ -95,6 +95,8 @@ class _Float16:
         steps += [Pass("narrow to float16", partial(self._narrow, kept))] if self._narrows else []
         fitting = [*steps, *request.target.fitting]
         target = replace(request.target, precision="float16", fitting=fitting)
+        if self._has_float32:  # its fast forms are for its float32 kernels
+            target = replace(target, fast_forms=())
         return request.convert(request.source, target)
 
     def _simulate(self, conversion: Conversion, positions: Sequence[int] | None = None) -> Meter:

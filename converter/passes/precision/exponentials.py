@@ -15,11 +15,13 @@ from onnx_ir import Value
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.framework import replace
 from nnconv.converter.passes.matching import operand, producer, scalar
+from nnconv.converter.passes.patterns.matcher import Op
 from nnconv.converter.passes.precision.bounds import Bounds
 from nnconv.converter.passes.precision.limits import LARGEST
 from nnconv.converter.passes.precision.nodes import Reduction, float32_nodes, reduction
 
 _MOST_NESTED = 3
+_TIMES_RECIPROCAL = Op("Mul", Op("Exp", "x"), [Op("Reciprocal", "total"), Op("Div", 1, "total")])
 
 
 class _Term(NamedTuple):
@@ -32,6 +34,13 @@ class _Term(NamedTuple):
 
 def repair_exponentials(op: Emitter) -> int:
     bounds, changes = Bounds(), 0
+    for node in float32_nodes(op, "Mul"):
+        for found in _TIMES_RECIPROCAL.matches(node.outputs[0]):
+            if (terms := _terms(found["total"])) and _is_at_risk(terms, bounds):
+                peak, rest = _without_peak(op, terms)
+                replace(op, node, [op.Div(op.Exp(op.Sub(found["x"], peak)), rest)])
+                changes += 1
+                break
     for node in float32_nodes(op, "Div", "Log", "Reciprocal"):
         total = operand(node, len(node.inputs) - 1)
         terms, top = _terms(total), producer(node.inputs[0], "Exp")
