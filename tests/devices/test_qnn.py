@@ -115,6 +115,39 @@ MODELS = {
     "a dilated transposed convolution": one_node(
         "ConvTranspose", abs(IMAGE), constant(abs(noise(3, 2, 2, 2))), dilations=[2, 3]
     ),
+    "an average that counts uneven padding": one_node(
+        "AveragePool", abs(IMAGE), kernel_shape=[2, 1], pads=[1, 0, 0, 0], count_include_pad=1
+    ),
+    "a pool that skips columns": one_node("MaxPool", IMAGE, kernel_shape=[2, 1], strides=[2, 2]),
+    "a depthwise filter with two strides": one_node(
+        "Conv", abs(noise(8, 1, 4, 4)), constant(abs(noise(1, 1, 3, 3))), strides=[2, 3]
+    ),
+    "padding as wide as the filter": one_node(
+        "Conv", abs(IMAGE), constant(abs(noise(2, 3, 2, 3))), pads=[0, 3, 0, 0]
+    ),
+    "groups of a 3-D transposed convolution": one_node(
+        "ConvTranspose", abs(noise(1, 4, 2, 2, 2)), constant(abs(noise(4, 2, 2, 2, 2))), group=2
+    ),
+    "zeros at the end": one_node("Pad", noise(1, 8, 4, 7), [0, 0, 2, 0, 0, 0, 2, 2]),
+    "constant negative places": one_node("GatherND", noise(4, 2), [[-1, -2], [0, 1]]),
+    "a negative row": one_node("Gather", noise(4, 3), ints(-1, 2)),
+    "strides beyond the filter": one_node(
+        "Conv", abs(IMAGE), constant(abs(noise(8, 3, 1, 2))), strides=[3, 2], auto_pad="SAME_LOWER"
+    ),
+    "a cast like bool": one_node("CastLike", ints(-1, 0, 256), [True]),
+    "logSoftmax of one element": one_node("LogSoftmax", noise(8, 1) * 5),
+    "mish": one_node("Mish", floats(-5, 0.5, 3)),
+    "int8 levels between floats": text(
+        """(float[3] x) => (float[3] y) <float s = {0.5}, int8 z = {3}> {
+            a = Neg(x) q = QuantizeLinear(a, s, z) y = DequantizeLinear(q, s, z) }""",
+        floats(3, -2, -500),
+    ),
+    "a fractional scale": one_node(
+        "Resize", abs(IMAGE), None, [*floats(1, 1, 1.5, 2.5)], mode="linear"
+    ),
+    "cubic, as in Pillow": one_node(
+        "Resize", IMAGE + 9, None, None, [1, 3, 7, 4], mode="cubic", cubic_coeff_a=-0.5
+    ),
     "nearest, rounded down": resize(nearest_mode="floor"),
     "nearest, asymmetric": resize(coordinate_transformation_mode="asymmetric"),
     "quantization saturates": text(

@@ -140,6 +140,11 @@ def celu(context: Context, node: ir.Node) -> Value:
     return op.Mul(op.Elu(op.Mul(operands(node)[0], 1 / alpha)), alpha)
 
 
+def mish(context: Context, node: ir.Node) -> Value:
+    op, (x,) = context.op, operands(node)
+    return op.Mul(x, op.Tanh(op.Softplus(x)))
+
+
 def mean(context: Context, node: ir.Node) -> Value:
     return context.op.Mul(total(context, node), 1 / len(node.inputs))
 
@@ -216,6 +221,7 @@ DECOMPOSITIONS: dict[str, Rule] = by_operator(
         "IsNaN": is_nan,
         "LogSoftmax": log_softmax,
         "Mean": mean,
+        "Mish": mish,
         "Mod": integers.remainder,
         "Neg": negative,
         "Or Xor": either,

@@ -73,17 +73,31 @@ def pool_by_gathering(context: Context, node: ir.Node) -> Value | None:
     return x
 
 
+def pads_of(node: ir.Node, i: int, size: int) -> tuple[int, int]:
+    """A pool's or a Conv's padding before and after a spatial axis, whether given or automatic."""
+    extents, automatic = extents_of(node), attribute(node, "auto_pad", "")
+    if not automatic.startswith("SAME"):
+        before, after = attribute(node, "pads", [0] * 2 * len(extents))[i :: len(extents)]
+        return before, after
+    excess = same_padding(node, i, size)
+    before = excess // 2 if automatic == "SAME_UPPER" else excess - excess // 2
+    return before, excess - before
+
+
+def same_padding(node: ir.Node, i: int, size: int) -> int:
+    """The padding, of both sides together, that leaves a spatial axis `size / stride` long."""
+    extents = extents_of(node)
+    stride: int = attribute(node, "strides", [1] * len(extents))[i]
+    return max((size - 1) // stride * stride + extents[i] - size, 0)
+
+
 def _taps(node: ir.Node, i: int, size: int) -> tuple[Array, Array]:
     """Each window's positions along a spatial axis, and which of them lie in the padded input."""
     window = attribute(node, "kernel_shape")
-    count = len(window)
-    stride, dilation = (attribute(node, key, [1] * count)[i] for key in ("strides", "dilations"))
+    ones = [1] * len(window)
+    stride, dilation = (attribute(node, key, ones)[i] for key in ("strides", "dilations"))
     offsets = np.arange(window[i]) * dilation
-    before, after = attribute(node, "pads", [0] * 2 * count)[i::count]
-    if (automatic := attribute(node, "auto_pad", "")).startswith("SAME"):
-        excess = max((size - 1) // stride * stride + offsets[-1] + 1 - size, 0)
-        before = excess // 2 if automatic == "SAME_UPPER" else excess - excess // 2
-        after = excess - before
+    before, after = pads_of(node, i, size)
     last = size + after - offsets[-1] - 1
     if attribute(node, "ceil_mode"):  # one more window, unless it would start in the padding
         last = max(last, min(last + stride, size) - 1)

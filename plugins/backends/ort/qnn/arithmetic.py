@@ -22,6 +22,7 @@ from nnconv.plugins.api import (
     producer,
     reduced_axes,
     sizes_of,
+    static_shape,
 )
 from nnconv.plugins.backends.ort.qnn.quantized import unless_grouped
 from nnconv.plugins.backends.ort.qnn.version import fault
@@ -126,6 +127,13 @@ def softplus_by_series(context: Context, node: Node) -> Value:
     op, (x,) = context.op, operands(node)
     e = op.Exp(op.Neg(op.Abs(x)))
     return op.Add(op.Relu(x), op.Mul(e, _polynomial(op, _LOG1P, e)))
+
+
+@fault("LogSoftmax", FLOATS, "along an axis of one element, it is not 0")
+def log_softmax_of_one(context: Context, node: Node) -> Value | None:
+    (x,) = operands(node)
+    shape = static_shape(x)
+    return context.op.Sub(x, x) if shape and shape[attribute(node, "axis", -1)] == 1 else None
 
 
 @fault("Erf", FLOATS, "there is no kernel")

@@ -19,7 +19,7 @@ from nnconv.plugins.api import (
     Value,
     again,
     attribute,
-    is_constant,
+    constant_of,
     is_fixed,
     operands,
     optional_operand,
@@ -61,6 +61,12 @@ def cast(context: Context, node: Node) -> Value | None:
     elif (op.dtype(x), to) == (UINT32, FLOAT16):
         x = op.Cast(x, to=FLOAT32)
     return None if x is given else op.cast(x, to)
+
+
+@fault("CastLike", PROFILED, "it has the faults of Cast")
+def cast_by_name(context: Context, node: Node) -> Value | None:
+    x, like = operands(node)
+    return None if like.dtype is None else context.op.Cast(x, to=like.dtype)
 
 
 def _is_cast_from_floats(x: Value) -> bool:
@@ -136,15 +142,15 @@ def order_as_signed(context: Context, node: Node) -> list[Value]:
 
 
 @fault(
-    "GatherElements GatherND ScatterElements ScatterND",
+    "Gather GatherElements GatherND ScatterElements ScatterND",
     PROFILED,
-    "a computed index that is negative is misread",
+    "a negative index is misread",
 )
 def index_from_the_start(context: Context, node: Node) -> list[Value] | None:
-    """The indices of a GatherElements, GatherND or scatter, with none negative."""
     op, (x, indices, *updates) = context.op, operands(node)
     shape, index_shape = static_shape(x), static_shape(indices)
-    if shape is None or index_shape is None or is_constant(indices):
+    known = constant_of(indices)
+    if shape is None or index_shape is None or (known is not None and (known >= 0).all()):
         return None
     if node.op_type.endswith("ND"):
         sizes = op.const(

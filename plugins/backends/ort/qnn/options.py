@@ -15,9 +15,7 @@ from nnconv.plugins.api import (
     is_fixed,
     operands,
     optional_operand,
-    rank,
     sizes_of,
-    small_constant,
     static_shape,
 )
 from nnconv.plugins.backend import (
@@ -25,23 +23,16 @@ from nnconv.plugins.backend import (
     decompositions,
     movement,
     recurrent,
-    resampling,
-    windows,
 )
+from nnconv.plugins.backends.ort.qnn.quantized import unless_grouped
 from nnconv.plugins.backends.ort.qnn.version import fault
 from nnconv.plugins.backends.ort.workarounds.barriers import barrier
 
-_NEAREST_AS_ONNX = {
-    ("asymmetric", "floor"),
-    ("half_pixel", "round_prefer_ceil"),
-    ("half_pixel", "round_prefer_floor"),
-}
-_INTERPOLATED_AS_ONNX = ("align_corners", "asymmetric", "half_pixel")
-_PEEPHOLES = 7
+_LENGTHS, _PEEPHOLES = 4, 7
 _TINY_EPSILON = 1e-30
 
 
-@fault("Sum", FLOATS, "a single operand is refused")
+@fault("Max Min Sum", FLOATS, "a single operand is refused")
 def copy_by_max(context: Context, node: Node) -> Value | None:
     x, *others = operands(node)
     return None if others else barrier(context.op, x)
@@ -76,63 +67,44 @@ def refuse_computed_size(context: Context, node: Node) -> None:
         raise UnsupportedError(f"{cause}: end the model in front of it, with --outputs")
 
 
-@fault(
-    "AveragePool LpPool MaxPool",
-    FLOATS,
-    "dilations and some 3-D pools are refused, and ceil_mode gives wrong averages",
-)
-def pool_as_given(context: Context, node: Node) -> Value | None:
-    is_dilated = max(attribute(node, "dilations", [1])) > 1
-    is_max = node.op_type == "MaxPool" and static_shape(node.outputs[0]) is not None
-    is_deep = rank(node.inputs[0]) == 5 and node.op_type != "AveragePool"
-    is_wrong = is_dilated or is_deep or (attribute(node, "ceil_mode") and not is_max)
-    return windows.pool_by_gathering(context, node) if is_wrong else None
+@fault("RoiAlign", FLOATS, "before opset 16, it samples other points")
+def refuse_old_regions(context: Context, node: Node) -> None:
+    if context.op.opset < 16:
+        raise UnsupportedError("has no RoiAlign of an opset below 16")
+
+
+@fault("Pad", FLOATS, "a constant at the end of an axis can be arbitrary numbers")
+@unless_grouped
+def pad_by_joining(context: Context, node: Node) -> Value | None:
+    op, x, pads = context.op, operands(node)[0], ints(node, "pads", 1)
+    is_plain = attribute(node, "mode", "constant") == "constant" and not optional_operand(node, 3)
+    if not (is_plain and pads and static_shape(x)) or min(pads) < 0:
+        return None
+    value, count = optional_operand(node, 2) or op.const(0, x.dtype), len(pads) // 2
+    for axis in range(count):
+        shape = sizes_of(x)
+        before, after = (
+            [op.Expand(value, [*shape[:axis], size, *shape[axis + 1 :]])] if size else []
+            for size in pads[axis::count]
+        )
+        x = op.concat([*before, x, *after], axis)
+    return x
 
 
 @fault("Pad", FLOATS, "edge gives wrong values; wrap and axes are refused")
 def pad_as_given(context: Context, node: Node) -> Value | None:
     is_right = attribute(node, "mode", "constant") in ("constant", "reflect")
-    if is_right and optional_operand(node, 3) is None and is_fixed(optional_operand(node, 2)):
+    if is_right and optional_operand(node, 3) is None:
         return None
     return movement.pad_by_gathering(context, node)
 
 
-@fault("GRU LSTM", FLOATS, "only constant weights and the default activations are taken")
+@fault("GRU LSTM", FLOATS, "computed weights, lengths, peepholes, clip and activations are refused")
 def recur_as_given(context: Context, node: Node) -> list[Value] | None:
-    if optional_operand(node, _PEEPHOLES) or not all(map(is_fixed, node.inputs[1:4])):
+    extras = [optional_operand(node, i) for i in (_LENGTHS, _PEEPHOLES)]
+    if any(extras) or attribute(node, "clip") or not all(map(is_fixed, node.inputs[1:4])):
         return recurrent.unroll(context, node)
     return recurrent.with_default_activations(context, node)
-
-
-@fault(
-    "Resize",
-    PROFILED,
-    "most kinds of nearest pick the wrong pixel, and several options are refused",
-)
-def resize_as_given(context: Context, node: Node) -> Value | None:
-    if static_shape(node.outputs[0]) is None or _is_resized_rightly(node):
-        return None
-    return resampling.resize_by_gathering(context, node)
-
-
-def _is_resized_rightly(node: Node) -> bool:
-    before, after = sizes_of(operands(node)[0]), sizes_of(node.outputs[0])
-    if len(before) != 4 or before[:2] != after[:2] or "axes" in node.attributes:
-        return False
-    # The provider reads the sizes alone, and works out the scales from them.
-    scales = small_constant(resampling.scales_and_sizes(node)[0])
-    if scales is not None and (scales * before != after).any():
-        return False
-    kind, mode = resampling.transformation(node), attribute(node, "mode", "nearest")
-    if mode == "nearest":
-        is_whole = all(new % old == 0 for old, new in zip(before, after, strict=True))
-        rounding = attribute(node, "nearest_mode", "round_prefer_floor")
-        return is_whole and (kind, rounding) in _NEAREST_AS_ONNX
-    is_known = kind in _INTERPOLATED_AS_ONNX or (
-        kind == "pytorch_half_pixel" and 1 not in after[2:]
-    )
-    is_plain = not any(attribute(node, name) for name in ("antialias", "exclude_outside"))
-    return is_known and is_plain and attribute(node, "cubic_coeff_a", -0.75) == -0.75
 
 
 @fault("CumSum", PROFILED, "exclusive and reverse are refused")

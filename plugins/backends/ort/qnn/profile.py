@@ -3,7 +3,15 @@
 from nnconv.plugins import backend
 from nnconv.plugins.api import BOOL, FLOATS, INT8, INT32, INT64, UINT8, UINT32, UINT64
 from nnconv.plugins.backend import Profile, Workaround, by_operator
-from nnconv.plugins.backends.ort.qnn import arithmetic, compiler, integers, options, quantized
+from nnconv.plugins.backends.ort.qnn import (
+    arithmetic,
+    compiler,
+    integers,
+    options,
+    quantized,
+    resizing,
+    windows,
+)
 from nnconv.plugins.backends.ort.qnn.version import fault
 from nnconv.plugins.backends.ort.workarounds import OF_EVERY_PROVIDER, webgpu
 
@@ -13,8 +21,9 @@ PROFILE = Profile(
     seen_in=fault.seen_in,
     kernels=by_operator(
         {
-            """BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Celu GlobalLpPool IsInf Mean Mod
-            ReduceL1 ReduceLogSum ReduceProd ReduceSumSquare Softsign Trilu""": (),
+            """BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Celu GlobalLpPool IsInf Mean
+            Mish Mod QLinearConv QLinearMatMul ReduceL1 ReduceLogSum ReduceProd ReduceSumSquare
+            Softsign Trilu""": (),
             """ArgMin DepthToSpace MatMul MaxPool Neg Pad Pow PRelu ReduceMean Relu Resize
             SpaceToDepth TopK""": FLOATS,
             """Abs Add ArgMax Clip CumSum Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min
@@ -32,7 +41,9 @@ PROFILE = Profile(
     certain=False,
     workarounds=[
         *OF_EVERY_PROVIDER,
-        *backend.workarounds_in(compiler, arithmetic, options, integers, quantized),
+        *backend.workarounds_in(
+            compiler, arithmetic, options, resizing, windows, integers, quantized
+        ),
         Workaround(
             "ReduceLogSumExp",
             FLOATS,

@@ -20,7 +20,9 @@ from nnconv.plugins.backends.ort.session import RUNTIME
 _PRODUCT = """<ir_version: 7, opset_import: ["": 13]>
 probe (float[1] a, float[1] b) => (float[1] y) { y = Mul(a, b) }"""
 _LOST_IN_FLOAT16 = 2.0**-12
-_COMPILER_REFUSAL = re.compile("(Failed to (finalize|compose)|Having zero graph inputs).*")
+_COMPILER_REFUSAL = re.compile(
+    "(Failed to (finalize|compose)|Having zero graph inputs).*|OpType:\\w+ .* but was not selected"
+)
 
 
 class Qnn(OrtProvider):

@@ -19,8 +19,10 @@ from nnconv.plugins.api import (
     Rule,
     Value,
     attribute,
+    constant_of,
     is_constant,
     operands,
+    optional_operand,
     producer,
     sole_user,
     static_shape,
@@ -65,8 +67,9 @@ def dequantize_outside_groups(context: Context, node: Node) -> Value | None:
     are_weights = is_constant(x) and x.dtype != INT32 and y.dtype == FLOAT32 and y.uses()
     if _IS_A_CAST in y.meta or (are_weights and _has_plain_scale(context, node)):
         return None
-    is_quantized = producer(x, "QuantizeLinear") is not None
-    if is_quantized or _is_kept(context, node, [user for user, _ in y.uses()]):
+    if _IS_A_CAST in x.meta:  # The two would be dropped as a pair.
+        return quantization.dequantize(context, node)
+    if producer(x, "QuantizeLinear") or _is_kept(context, node, [user for user, _ in y.uses()]):
         return None if _has_plain_scale(context, node) else quantization.dequantize(context, node)
     return quantization.dequantize(context, node)
 
@@ -78,11 +81,13 @@ def _is_kept(context: Context, node: Node, neighbours: list[Node | None]) -> boo
 def _has_plain_scale(context: Context, node: Node) -> bool:
     """Integer kernels miss WebNN's budgets, so no scale will do there."""
     x, scale, *zero_point = operands(node)
+    offsets = constant_of(optional_operand(node, 2))
+    is_symmetric = offsets is None or not offsets.any()
     return (
         context.may_change.rounding
         and not attribute(node, "block_size")
         and all(map(is_constant, [scale, *filter(None, zero_point)]))
-        and (is_constant(x) or static_shape(scale) in ((), (1,)))
+        and ((is_constant(x) and is_symmetric) or static_shape(scale) in ((), (1,)))
     )
 
 
