@@ -10,17 +10,19 @@ import argparse
 import math
 import resource
 import signal
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime as ort
 
+import nnconv  # noqa: F401  (switches the runtimes' telemetry off, also for the peers)
 from benchmarks import peers
-from benchmarks.processes import NNCONV, run
+from benchmarks.processes import NNCONV
 
 RECIPES = ("quantize_dynamic", "quantize_dynamic, per channel", "quantize_static, per channel")
 SEARCH = "NNCF, accuracy control"
@@ -29,13 +31,23 @@ CAP = 2.5
 ROUNDS = 20
 
 
-def processor_seconds(command: Sequence[object], allowed: Sequence[int] = (0,)) -> float:
+class Attempt(NamedTuple):
+    tool: str
+    model: Path
+    seconds: float
+    was_stopped: bool
+
+
+def attempt(tool: str, model: Path, command: Sequence[object]) -> Attempt:
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    run(command, allowed)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    status = subprocess.run([*map(str, command)], capture_output=True, check=False).returncode
+    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return Attempt(tool, model, seconds, status == -signal.SIGKILL)
 
 
-def load(path: Path) -> ort.InferenceSession:
+def load(path: Path) -> Any:
+    import onnxruntime as ort
+
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return ort.InferenceSession(path, options)
@@ -51,7 +63,7 @@ def compare(source: Path, model: Path, tests: Path, mask: str | None) -> tuple[f
             true, got = true[inputs[mask] != 0], got[inputs[mask] != 0]
         powers += (true**2).sum(), ((true - got) ** 2).sum()
 
-    def seconds(session: ort.InferenceSession) -> float:
+    def seconds(session: Any) -> float:
         start = time.process_time()
         session.run(None, inputs)
         return time.process_time() - start
@@ -60,27 +72,18 @@ def compare(source: Path, model: Path, tests: Path, mask: str | None) -> tuple[f
     return 10 * math.log10(powers[0] / powers[1]), before / after
 
 
-def attempts(
-    source: Path, data: Path, scratch: Path, mask: str | None, alone: bool
-) -> Iterator[tuple[str, Path, float, float]]:
-    """Each tool, where its model is, its time, and the time that it was allowed."""
-    output = scratch / "nnconv.onnx"
+def attempts(source: Path, data: Path, mask: str | None, alone: bool) -> Iterator[Attempt]:
+    output = source.with_name("nnconv.onnx")
     command = [*NNCONV, "convert", source, "-o", output, "--precision", "int8", "--data", data]
-    ours = processor_seconds([*command, *(["--mask", mask] if mask else [])], allowed=(0, 1))
-    yield "nnconv", output, ours, math.inf
+    yield (ours := attempt("nnconv", output, [*command, *(["--mask", mask] if mask else [])]))
     for number, recipe in enumerate(() if alone else (*RECIPES, SEARCH)):
         python = peers.python_peer("nncf", "3.14", "nncf==3.5.0", "onnx", "onnxruntime")
-        output, cap = scratch / f"{number}.onnx", math.ceil(CAP * ours) if recipe == SEARCH else 600
-        command = [
-            python,
+        script, output = (
             Path(__file__).with_name("int8_peers.py"),
-            recipe,
-            source,
-            data,
-            output,
-            cap,
-        ]
-        yield recipe, output, processor_seconds(command, (0, 1, -signal.SIGKILL)), cap
+            source.with_stem(f"peer{number}"),
+        )
+        cap = math.ceil(CAP * ours.seconds) if recipe == SEARCH else 600
+        yield attempt(recipe, output, [python, script, recipe, source, data, output, cap])
 
 
 def measure(folder: Path, name: str, mask: str | None, alone: bool) -> Iterator[float]:
@@ -89,17 +92,18 @@ def measure(folder: Path, name: str, mask: str | None, alone: bool) -> Iterator[
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "source", "model.onnx")  # ONNX Runtime's tools write beside it
         (folder / name).copy(source.parent)
-        for tool, model, seconds, cap in attempts(
-            source, samples / "calibration", Path(scratch), mask, alone
+        for tool, model, seconds, was_stopped in attempts(
+            source, samples / "calibration", mask, alone
         ):
-            result = "stopped at the cap" if seconds > cap - 1 else "writes no model"
+            result = "stopped at the cap" if was_stopped else "writes no model"
             if model.exists():
                 try:
                     snr, speed = compare(source, model, samples / "test", mask)
                 except Exception:  # the runtime's exceptions share no narrower base
                     result = "its model will not run"
                 else:
-                    result = f"{snr:5.1f} dB {speed:5.2f}x {model.stat().st_size / 1e6:5.0f} MB"
+                    size = sum(x.stat().st_size for x in model.parent.glob(f"{model.name}*"))
+                    result = f"{snr:5.1f} dB {speed:5.2f}x {size / 1e6:5.0f} MB"
                     yield from [speed] if tool == "nnconv" else []
             print(f"{name:16}{tool:32}{seconds:5.0f} s  {result}", flush=True)
 

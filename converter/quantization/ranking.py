@@ -46,8 +46,8 @@ class Work:
 def savings(layer: Layer, work: Work) -> dict[Form, float]:
     """The time that each form of the layer saves against float32."""
     weights = sum(math.prod(product.shape) for product in layer.products)
-    if layer.kind == "table":  # it saves space, which counts as if that were time
-        return {"plain": weights}
+    if layer.kind == "table":  # it saves only space, which counts as if it were all read
+        return {"plain": _SAVED_PER_WEIGHT * weights}
     plain = _SAVED_PER_MULTIPLY_ADD * work.multiply_adds + _SAVED_PER_WEIGHT * weights
     if layer.kind == "convolution":  # a float one among int8 ones has its data converted twice
         return {"plain": plain + _CHANGE_OF_TYPE_AND_LAYOUT * work.elements}
