@@ -5,6 +5,7 @@ the ranked plans are bisected: on the calibration samples, with a margin, and th
 """
 
 import gc
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ _NOISE_BUDGET, _MOST_NOISE_SAMPLES = 10**12, 16
 
 @dataclass(frozen=True)
 class Found:
-    """The fastest plan that passes. If none does, the most accurate one."""
+    """The fastest plan that passes. If none does, the most accurate one that was tried."""
 
     plan: Plan
     conversion: Conversion
@@ -71,8 +72,12 @@ class Search:
             step = f"checking a model with {len(plans[index])} layers in int8"
             return self.checker.measure(built(index)[1], step, positions, margin)
 
+        tried: dict[int, float] = {}
+
         def has_margin(index: int) -> bool:
-            return not measure(index, margin=_MARGIN).problems()
+            meter = measure(index, margin=_MARGIN)
+            tried[index] = self._lowest_snr(meter)
+            return not meter.problems()
 
         def passes(index: int) -> bool:
             return has_margin(index) and not measure(index, held_out=True).problems()
@@ -80,15 +85,27 @@ class Search:
         index = 0
         if not passes(0):
             plans[1:] = ranked_plans(self.work, self.noise)[1:]
-            last = len(plans) - 1
-            index = bisect_left(range(last), True, lo=min(1, last), key=has_margin)
-            if index < last and not passes(index):
-                index = bisect_left(range(last), True, lo=index + 1, key=passes)
+            everything = range(len(plans))
+            index = bisect_left(everything, True, lo=1, key=has_margin)
+            if index in everything and not passes(index):
+                index = bisect_left(everything, True, lo=index + 1, key=passes)
+            if index not in everything:  # the most accurate one may still pass, with no margin
+                index = max(reversed(tried), key=tried.__getitem__)
         meter = measure(index, held_out=True)
-        # The last plan needs no margin.
         if not (meter.problems() or has_margin(index)) and measure(index).problems():
             meter = measure(index)
         return Found(plans[index], *built(index), meter)
+
+    @cached_property
+    def _outputs(self) -> list[str]:
+        """Those that the rules are about."""
+        ruled = {rule.output for rule in self.request.criteria.require}
+        return [name for name in self.request.source.output_types if ruled & {None, name}]
+
+    def _lowest_snr(self, meter: Meter) -> float:
+        metrics = meter.metrics()
+        found = (metrics[name].get("snr") for name in self._outputs if name in metrics)
+        return min((-math.inf if snr is None else snr for snr in found), default=-math.inf)
 
     def without_int8(self) -> Meter:
         run = self.load(self.finish(self.assembler.model.clone()).model)
@@ -111,11 +128,10 @@ class Search:
         cost = len(parts) * sum(work.multiply_adds for work in self.work.values())
         count = min(max(_NOISE_BUDGET // (cost or 1), 1), _MOST_NOISE_SAMPLES)
         request = self.request
-        ruled = {rule.output for rule in request.criteria.require}
         return measure_noise(
             self.assembler.model,
             parts,
             inputs_of(request, "measuring each layer's noise", self.calibration[:count]),
             Mask(request.source, request.criteria.mask),
-            [name for name in request.source.output_types if ruled & {None, name}],
+            self._outputs,
         )
