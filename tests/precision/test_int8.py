@@ -267,6 +267,12 @@ def test_other_devices_get_static_qdq(stored, device):
     assert {made_by[x] for node in products for x in node.input} == {"DequantizeLinear"}
 
 
+def test_a_model_for_the_browser_needs_no_browser(stored):
+    _, notes = quantized(stored(*residual_block()), device="web:wasm")
+    assert "(4 static, 1 dynamic)" in notes
+    assert "in a simulation of web:wasm" in notes
+
+
 @pytest.mark.parametrize("device", ["cpu", "ort:qnn"])
 def test_compile_holds_the_compiled_model_to_the_rules(stored, plugins, device):
     opened(device, plugins)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from nnconv.plugins.api import Pass
-from nnconv.plugins.backend import PermutationSite
+from nnconv.plugins.backend import Int8Scheme, PermutationSite
 from nnconv.plugins.backends.ort.profiles import cpu
 from nnconv.plugins.backends.web.forms.activations import vectorise_activations
 from nnconv.plugins.backends.web.forms.choosing import choose_convolutions
@@ -35,4 +35,5 @@ TARGET = replace(
         Pass("choose convolutions", choose_convolutions),
         Pass("vectorise activations", vectorise_activations),
     ],
+    int8=Int8Scheme(largest_weight=64, dynamic=True),
 )
