@@ -6,18 +6,31 @@ WPT's budgets are relative, down to subnormal results. Kernels that are accurate
 1e-7 absolute give 0 for sigmoid(-18) and gelu(-6). Each form here takes its tail from Exp, and
 never subtracts nearly equal numbers. float16 has no tail that deep.
 
+A network's hidden layer keeps the kernel. Its results go only into long sums, beside a bias or a
+residual, and the budget of such a sum is far more than the kernel's error.
+
 Normalization kernels lose small results too, by cancellation. They are given centred data.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 import onnx_ir as ir
 
 from nnconv.converter.emit.emitter import Emitter
+from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.graph.datatypes import FLOAT32
 from nnconv.converter.passes.framework import Context, Pass, Rule, rewrite
-from nnconv.converter.passes.matching import attribute, constant_of
+from nnconv.converter.passes.matching import (
+    attribute,
+    constant_of,
+    dims,
+    is_constant,
+    operand,
+    optional_operand,
+    sole_user,
+)
 
 # Q(a) * exp(a^2 / 2) = d0 / (a + c0 + d1 / (a + c1 + ...)) to 4e-7 relative, where Q is the upper
 # tail of the normal distribution: a minimax rational fit on [0, 14.6], as pairs (d, c).
@@ -31,6 +44,10 @@ _NORMAL_TAIL = (
 _ATANH = (0.08333470549306309, 0.012444709574024397, 0.0025542148016001057)
 _GELU_UNDERFLOWS = 14.6
 _SIGMOID_IS_ONE = 20.0
+_FEWEST_TERMS = 128
+_LEAST_MEAN_BIAS = 1e-3
+_LONGEST_RUN = 4
+_REARRANGING = (*RESHAPES, "Transpose")
 _FAST_MATH = "--fast-math would use the native kernel"
 
 
@@ -75,9 +92,54 @@ _TAILS: dict[str, Callable[[Emitter, ir.Value], ir.Value]] = {
 }
 
 
+def _is_hidden(x: ir.Value, depth: int = _LONGEST_RUN) -> bool:
+    """Whether `x` goes only into long sums with an offset, perhaps by way of a gate."""
+    if x.is_graph_output() or not depth:
+        return False
+    for node, index in x.uses():
+        is_gate = node.op_type == "Mul" and not any(map(is_constant, node.inputs))
+        if is_gate or node.op_type in _REARRANGING:
+            hidden = _is_hidden(node.outputs[0], depth - 1)
+        else:
+            hidden = index == 0 and _term_count(node) >= _FEWEST_TERMS and _has_offset(node)
+        if node.domain or not hidden:
+            return False
+    return True
+
+
+def _term_count(node: ir.Node) -> int:
+    """How many products each result adds up, or 0 if that is not known."""
+    match node.op_type:
+        case "Conv":
+            sizes = (dims(operand(node, 1)) or ())[1:]
+        case "Gemm" | "MatMul":
+            sizes = dims(operand(node, 0)) or ()
+            sizes = sizes[:1] if attribute(node, "transA") else sizes[-1:]
+        case _:
+            return 0
+    return math.prod(size if isinstance(size, int) else 0 for size in sizes)
+
+
+def _has_offset(product: ir.Node) -> bool:
+    """Whether a bias or a residual is added to a product."""
+    offsets = [optional_operand(product, 2)] if attribute(product, "beta", 1) == 1 else []
+    result = product.outputs[0]
+    for _ in range(_LONGEST_RUN):
+        if (user := sole_user(result, "Add", *_REARRANGING)) is None:
+            break
+        if user.op_type == "Add":
+            offsets += [x for x in user.inputs if x is not result]
+        result = user.outputs[0]
+    biases = (constant_of(x) for x in offsets if x is not None)
+    return any(bias is None or np.abs(bias).sum() > _LEAST_MEAN_BIAS * bias.size for bias in biases)
+
+
 def _keep_tail(context: Context, node: ir.Node) -> ir.Value | None:
     x = node.inputs[0]
     if x is None or x.dtype != FLOAT32 or attribute(node, "approximate", "none") != "none":
+        return None
+    # Where Softplus's kernel is replaced, its error is 4e-6.
+    if node.op_type != "Softplus" and _is_hidden(node.outputs[0]):
         return None
     context.note(f"{node.op_type} is written out to meet WebNN's accuracy; {_FAST_MATH}")
     return _TAILS[node.op_type](context.op, x)

@@ -1,10 +1,10 @@
 """Gives -Infinity for a max pool's window that holds nothing else.
 
-    MaxPool(x)   ->   Where(MaxPool(x / 2) < -2e38, -Infinity, MaxPool(x))
+    MaxPool(x)   ->   MaxPool(x) - Relu(-2e38 - MaxPool(x / 2))
 
 ONNX Runtime's kernels start from the lowest finite number, and return it for such a window. No
-finite value is that low once it is halved. Most pools follow a Relu, and are left alone.
-Seen in 1.32.
+finite value is that low once it is halved, so only there is anything subtracted, and that
+overflows. Most pools are next to a Relu, and are left alone. Seen in 1.32.
 """
 
 import numpy as np
@@ -37,12 +37,14 @@ def _keep_infinity(context: Context, node: ir.Node) -> ir.Value | None:
     op, x = context.op, operands(node)[0]
     if context.may_change.nan or x.dtype != api.FLOAT32 or node.outputs[1:] or _is_bounded_below(x):
         return None
+    if api.sole_user(node.outputs[0], "Relu"):
+        return None
     context.note(
-        "MaxPool runs twice to keep -Infinity, since no Relu precedes it;"
+        "MaxPool runs twice to keep -Infinity, since no Relu is next to it;"
         " --fast-math would use the native kernel alone"
     )
     (pooled,), (halved,) = again(op, node, x), again(op, node, op.Mul(x, 0.5))
-    return op.Where(op.Less(halved, _BELOW_EVERY_HALF), -np.inf, pooled)
+    return op.Sub(pooled, op.Relu(op.Sub(_BELOW_EVERY_HALF, halved)))
 
 
 INFINITE_WINDOWS = api.Pass("keep -Infinity in max pools", _keep_infinity)
