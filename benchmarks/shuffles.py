@@ -15,7 +15,7 @@ from benchmarks import peers
 from benchmarks.shuffle_timing import DEVICES, convert, race, shuffle
 from nnconv.plugins.operators.channel_shuffle import Variant
 
-VARIANTS = get_args(Variant)
+VARIANTS = get_args(Variant.__value__)
 SORTED = "SplitConcatSortedShared"
 GROUPS = (2, 3, 4, 8)
 SUITE_SHAPE = "110x100x24"

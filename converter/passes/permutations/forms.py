@@ -4,7 +4,7 @@ No form makes a tensor of more than four axes, unless its sources have more.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -98,13 +98,15 @@ def _by_planes(op: Emitter, p: Permutation) -> list[ir.Value]:
         # Sources laid end to end are a plain copy, unlike sources joined on their last axis.
         count, each = len(p.sources), p.widths[0]
         stacked = op.Reshape(op.concat(p.sources, 0), [-1, each])
-        planes = op.Reshape(op.Transpose(stacked, perm=[1, 0]), [len(p.order), -1])
         picks = [picked % each * count + picked // each for picked in p.picks]
     else:
-        joined = op.Reshape(op.concat(p.sources, p.axis), [-1, len(p.order)])
-        planes, picks = op.Transpose(joined, perm=[1, 0]), list(p.picks)
+        stacked = op.Reshape(op.concat(p.sources, p.axis), [-1, len(p.order)])
+        picks = list(p.picks)
+    # The planes get their axes back here, since a Reshape that gives an output is a copy.
+    axes = [p.axis, *(axis for axis in range(len(p.shape)) if axis != p.axis)]
+    planes = _shaped(op, p, op.Transpose(stacked, perm=[1, 0]), len(p.order), axes)
     gathered = (op.Gather(planes, op.const(picked, INT64), axis=0) for picked in picks)
-    return _restored(op, p, (op.Transpose(x, perm=[1, 0]) for x in gathered))
+    return [op.Transpose(x, perm=np.argsort(axes).tolist()) for x in gathered]
 
 
 def _by_tiles(op: Emitter, p: Permutation) -> list[ir.Value]:
@@ -117,7 +119,7 @@ def _by_tiles(op: Emitter, p: Permutation) -> list[ir.Value]:
     places = np.hstack([part.reshape(rows, -1) for part in cells[:-1]])
     joined = op.concat(tiles, 1)
     gathered = (op.Gather(joined, places[:, picked].ravel(), axis=1) for picked in p.picks)
-    return _restored(op, p, gathered)
+    return [_shaped(op, p, x, width) for x, width in zip(gathered, p.result_widths, strict=True)]
 
 
 def _tile_rows(p: Permutation) -> int:
@@ -145,13 +147,12 @@ def _cut(op: Emitter, p: Permutation, shuffled: ir.Value) -> list[ir.Value]:
     return split(op, _shaped(op, p, shuffled, len(p.order)), p.result_widths, p.axis)
 
 
-def _restored(op: Emitter, p: Permutation, results: Iterable[ir.Value]) -> list[ir.Value]:
-    return [_shaped(op, p, x, width) for x, width in zip(results, p.result_widths, strict=True)]
-
-
-def _shaped(op: Emitter, p: Permutation, x: ir.Value, channels: int) -> ir.Value:
-    """`x` in the shape of the sources, with this many channels."""
-    shape = (*p.shape[: p.axis], channels, *p.shape[p.axis + 1 :])
+def _shaped(
+    op: Emitter, p: Permutation, x: ir.Value, channels: int, axes: Sequence[int] = ()
+) -> ir.Value:
+    """`x` in the shape of the sources, with this many channels. `axes` gives another order."""
+    order = axes or range(len(p.shape))
+    shape = tuple(channels if axis == p.axis else p.shape[axis] for axis in order)
     if dims(x) == shape and None not in shape:
         return x
     sizes = [size if isinstance(size, int) else -1 for size in shape]
@@ -159,8 +160,10 @@ def _shaped(op: Emitter, p: Permutation, x: ir.Value, channels: int) -> ir.Value
         result = op.Reshape(x, sizes)
     else:
         measured = op.Shape(p.sources[0])
+        if axes:
+            measured = op.Gather(measured, op.const(axes, INT64))
         if growth := channels - p.widths[0]:
-            measured = op.Add(measured, [growth * (axis == p.axis) for axis in range(len(shape))])
+            measured = op.Add(measured, [growth * (axis == p.axis) for axis in order])
         result = op.Reshape(x, measured, allowzero=1 if op.opset >= 14 else None)
     result.shape = ir.Shape(shape)
     return result
