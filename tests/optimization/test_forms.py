@@ -35,9 +35,9 @@ BLOCKING = [
     (32, gate),
     (32, lambda op, x: op.Resize(x, None, None, [16, 24], axes=[2, 3], mode="linear")),
     (32, lambda op, x: op.Tanh(op.Resize(x, None, np.float32([1, 1, 3, 2])))),
-    (72, lambda op, x: op.Mul(x, conv(op, op.ReduceMean(x, [-1, 2])))),
+    (74, lambda op, x: op.Mul(x, conv(op, op.ReduceMean(x, [-1, 2])))),
     (58, depthwise),
-    (24, lambda op, x: op.MaxPool(x, kernel_shape=[2, 2])),
+    (28, lambda op, x: op.MaxPool(x, kernel_shape=[2, 2])),
     (42, lambda op, x: gate(op, op.PRelu(depthwise(op, x), weights(42, 1, 1)))),
     (24, lambda op, x: shortcut(op, shortcut(op, shortcut(op, x, 4), 4), 5)),
 ]
@@ -68,6 +68,11 @@ def test_prelu_keeps_infinities_and_nan(channels):
     assert not result.count("PRelu")
 
 
+def test_a_loose_prelu_is_two_kernels():
+    model = between_convolutions(lambda op, x: op.PRelu(x, weights(32, 1, 1)))
+    assert check(model, IMAGE, target=BLOCKED).operators[2:-1] == ["Conv", "Relu", "Conv", "Add"]
+
+
 def test_prelu_on_odd_channels_is_vectorised():
     result = check(lambda op, x: op.PRelu(x, weights(5, 1, 1)), (1, 5, 9, 9), target=BLOCKED)
     assert result.operators == ["Relu", "Min", "Mul", "Add"]
@@ -94,10 +99,41 @@ def test_widening_keeps_infinities():
         lambda op, x: conv(op, op.Add(conv(op, x, 58), weights(58, 8, 8)), 16),
         lambda op, x: conv(op, conv(op, x, 58), 16, groups=2),
         lambda op, x: conv(op, depthwise(op, conv(op, x, 24)), 16),
+        lambda op, x: conv(op, op.GlobalMaxPool(conv(op, x, 24)), 16),
     ],
 )
 def test_channels_stay_where_they_are_seen_or_already_fit(model):
     assert not check(model, IMAGE, target=BLOCKED).changes["widen channels"]
+
+
+def with_faint_channels(written, read, count=30):
+    """A block of 48 channels. The weights that write and read `count` of them are scaled."""
+
+    def model(op, x):
+        first, last = weights(48, 32, 1, 1), weights(16, 48, 1, 1)
+        faint = np.random.default_rng(0).permutation(48)[:count]
+        first[faint] *= written
+        last[:, faint] *= read
+        y = op.PRelu(depthwise(op, op.Conv(x, first, weights(48))), weights(48, 1, 1))
+        return op.Conv(op.Mul(y, op.Sigmoid(y)), last)
+
+    return model
+
+
+@pytest.mark.parametrize(
+    ("model", "strict", "channels"),
+    [
+        (with_faint_channels(0, 0), False, 32),
+        (with_faint_channels(1e-30, 1e-30, count=45), False, 16),
+        (with_faint_channels(0, 0, count=15), False, 48),
+        (with_faint_channels(0, 0), True, 48),
+        (with_faint_channels(0, 1), False, 48),
+        (with_faint_channels(1e25, 1e-25), False, 48),
+    ],
+)
+def test_only_dead_channels_are_dropped(model, strict, channels):
+    graph = check(model, IMAGE, target=BLOCKED, strict=strict).graph
+    assert graph[0].outputs[0].shape[1] == channels
 
 
 @pytest.mark.parametrize("awkward", [False, True])

@@ -11,14 +11,15 @@ from nnconv.plugins.api import FLOAT32, Emitter, attribute, images, ints, operan
 from nnconv.plugins.backend import Array
 
 BLOCK = 16
+SMALL_BLOCK = 8
 ALIGNMENT = 4
 """A convolution reads the blocked layout if its channels are a multiple of this."""
 
 POOLS = ("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
 
 
-def whole_blocks(channels: int) -> int:
-    return channels + -channels % BLOCK
+def whole_blocks(channels: int, block: int = BLOCK) -> int:
+    return channels + -channels % block
 
 
 def is_aligned(x: ir.Value) -> bool:

@@ -9,6 +9,7 @@ from nnconv.plugins.backends.ort.forms.interleaved_input import read_interleaved
 from nnconv.plugins.backends.ort.forms.narrow_convolutions import cut_narrow_convolutions
 from nnconv.plugins.backends.ort.forms.nchwc_operators import keep_nchwc
 from nnconv.plugins.backends.ort.forms.prelu import expand_prelu
+from nnconv.plugins.backends.ort.forms.pruning import drop_dead_channels
 from nnconv.plugins.backends.ort.forms.widening import widen_channels
 
 
@@ -30,6 +31,7 @@ _IN_NCHWC = (
 ORT_CPU: Mapping[str, Callable[..., str]] = {
     **dict.fromkeys(_IN_NCHWC, _always("blocked")),
     "average_pool": _always("convolution"),
+    "dead_channels": _always("dropped"),
     "image_input": _always("interleaved"),
     "narrow_convolution": _always("cut"),
     "prelu": _always("pieces"),
@@ -38,6 +40,7 @@ ORT_CPU: Mapping[str, Callable[..., str]] = {
 """Measured on x86-64, where convolutions work in a blocked layout, NCHWc."""
 
 ORT_FAST_FORMS = [
+    Pass("drop dead channels", drop_dead_channels, fewest_nodes=2),
     Pass("widen channels", widen_channels, fewest_nodes=2),
     Pass("convolve average pools", convolve_average_pools),
     Pass("keep the NCHWc layout", keep_nchwc),

@@ -3,6 +3,7 @@
 With `D(c)` a depthwise 1x1 convolution that multiplies each channel by `c`:
 
 PRelu(x, a)                    =>     Relu(x) + D(-a)(Relu(D(-1)(x)))
+                               or     x + D(1 - a)(Relu(D(-1)(x))), which cancels but is shorter
 x * c + d                      =>     D(c)(x), with the bias d
 Clip(x + y)                    =>     Clip(D(1)(x + y)), which is one kernel
 Conv(x) + Pad(y)               =>     Conv(x) + D(1)(Pad(y))
@@ -21,6 +22,7 @@ from nnconv.plugins.api import Context, affine, attribute, dims, images, operand
 from nnconv.plugins.backends.ort.forms.blocks import (
     BLOCK,
     POOLS,
+    SMALL_BLOCK,
     averages_image,
     channelwise,
     is_aligned,
@@ -91,9 +93,13 @@ def _prelu(context: Context, node: ir.Node, blocked: Blocked) -> bool:
         return False
     if not _wanted(context, "channel_prelu"):
         return False
-    negative = channelwise(op, op.Relu(channelwise(op, x, -1)), -slope)
-    positive = op.Relu(x if x in blocked else channelwise(op, x, 1))
-    api.replace(op, node, [result := op.Add(negative, positive)])
+    below = op.Relu(channelwise(op, x, -1))
+    x = x if x in blocked else channelwise(op, x, 1)
+    if context.may_change.tails and context.may_change.nan:
+        result = op.Add(channelwise(op, below, 1 - slope), x)
+    else:
+        result = op.Add(channelwise(op, below, -slope), op.Relu(x))
+    api.replace(op, node, [result])
     blocked.add(result)
     return True
 
@@ -156,7 +162,7 @@ def _gate(context: Context, node: ir.Node, blocked: Blocked) -> bool:
 
 def _global_mean(context: Context, node: ir.Node, blocked: Blocked) -> bool:
     op, x = context.op, operand(node, 0)
-    fits = averages_image(node) and images.image_channels(x) % BLOCK == 0
+    fits = averages_image(node) and images.image_channels(x) % SMALL_BLOCK == 0
     if not (fits and _wanted(context, "global_mean")):
         return False
     blocked.add(mean := op.GlobalAveragePool(x))
