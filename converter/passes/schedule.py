@@ -39,6 +39,7 @@ PASSES = (
     _pass("layout", "choose layouts", "layout.regions:choose_layouts"),
     _pass("layout", *_TRANSPOSES),
     _pass("layout", "merge reshapes", "cleanup.reshapes:merge_reshapes"),
+    _pass("layout", "select rows early", "layout.rows:select_rows_early"),
     _pass("layout", *_CSE),
     # With the transposes gone, convolutions meet their neighbours.
     _pass("fusion", "fold padding", "convolutions.padding:fold_padding"),

@@ -125,9 +125,9 @@ def _has_offset(product: ir.Node) -> bool:
     offsets = [optional_operand(product, 2)] if attribute(product, "beta", 1) == 1 else []
     result = product.outputs[0]
     for _ in range(_LONGEST_RUN):
-        if (user := sole_user(result, "Add", *_REARRANGING)) is None:
+        if (user := sole_user(result, "Add", "Sum", *_REARRANGING)) is None:
             break
-        if user.op_type == "Add":
+        if user.op_type not in _REARRANGING:
             offsets += [x for x in user.inputs if x is not result]
         result = user.outputs[0]
     biases = (constant_of(x) for x in offsets if x is not None)

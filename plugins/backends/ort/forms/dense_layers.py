@@ -1,0 +1,172 @@
+"""Writes the dense layers of a large model as 1x1 convolutions.
+
+MatMul(x[B, L, K], w) + b   =>   x as [1, K, B * L, 1] -> Conv(w, b) -> back to [B, L, N]
+
+Weights that do not fit the cache come from memory on every run. The blocked convolution reads them
+in small pieces between its sums, where MatMul waits for a whole panel. It also adds the bias, and
+a feed-forward block stays in its layout throughout.
+"""
+
+import math
+from typing import NamedTuple
+
+import onnx_ir as ir
+from onnx_ir import Value
+
+from nnconv.plugins import api
+from nnconv.plugins.api import Context, Emitter, attribute, dims, operand, traits
+from nnconv.plugins.backends.ort.forms.blocks import BLOCK
+
+_FIRST_OPSET = 11
+_FEWEST_WEIGHTS = 1 << 16
+_FEWEST_WEIGHTS_IN_ALL = 1 << 22
+# Known rows are dealt into images of such a height, which stay in the cache.
+_HEIGHTS = range(256, 95, -1)
+_LONGEST_ACTIVATION = 8
+_ACTIVATING = traits.UNARY | traits.ARITHMETIC
+
+
+class _Layer(NamedTuple):
+    product: ir.Node
+    weights: Value
+    is_transposed: bool
+    """Whether the weights are [N, K]."""
+    bias: Value | None
+    last: ir.Node
+
+
+class _Image(NamedTuple):
+    value: Value
+    rows_of: Value
+    """The tensor that its rows were taken from."""
+
+
+def convolve_dense_layers(context: Context) -> int:
+    op = context.op
+    layers = [layer for node in api.walk(op, "Gemm", "MatMul") if (layer := _layer(node))]
+    total = sum(math.prod(api.sizes_of(x)) for x in {layer.weights for layer in layers})
+    if op.opset < _FIRST_OPSET or total < _FEWEST_WEIGHTS_IN_ALL:
+        return 0
+    if context.choose("dense_layers", ["product", "convolution"]) == "product":
+        return 0
+    writer = _Writer(op)
+    for layer in layers:
+        writer.write(layer)
+    return len(layers)
+
+
+def _layer(node: ir.Node) -> _Layer | None:
+    x, weights, bias = operand(node, 0), operand(node, 1), api.optional_operand(node, 2)
+    is_transposed = bool(attribute(node, "transB"))
+    if (transpose := api.producer(weights, "Transpose")) and api.permutation_of(transpose) == (
+        1,
+        0,
+    ):
+        weights, is_transposed = operand(transpose, 0), not is_transposed
+    if x.dtype != api.FLOAT32 or not api.is_constant(weights) or api.rank(weights) != 2:
+        return None
+    outputs, inputs = api.sizes_of(weights)[:: 1 if is_transposed else -1]
+    rows = math.prod(size for size in _leading(x) if isinstance(size, int))
+    if inputs % BLOCK or outputs < 4 * BLOCK or inputs * outputs < _FEWEST_WEIGHTS:
+        return None
+    is_plain = attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
+    if not is_plain or attribute(node, "transA") or api.rank(x) not in (2, 3) or not rows:
+        return None
+
+    def is_bias(y: Value) -> bool:
+        return api.is_constant(y) and dims(y) == (outputs,)
+
+    if bias is not None:
+        return _Layer(node, weights, is_transposed, bias, node) if is_bias(bias) else None
+    addition = api.sole_user(node.outputs[0], "Add")
+    bias = addition and next(filter(is_bias, api.operands(addition)), None)
+    return _Layer(node, weights, is_transposed, bias, addition if addition and bias else node)
+
+
+def _leading(x: Value) -> api.Sizes:
+    return (dims(x) or ())[:-1]
+
+
+class _Writer:
+    def __init__(self, op: Emitter) -> None:
+        self._op = op
+        self._inputs: dict[Value, _Image] = {}
+        self._results: dict[Value, _Image | None] = {}
+        self._filters: dict[tuple[Value, bool], Value] = {}
+        self._measured: dict[Value, tuple[Value, Value]] = {}
+
+    def write(self, layer: _Layer) -> None:
+        op, x = self._op, operand(layer.product, 0)
+        api.emit_before(op, layer.product)
+        filter = self._filter(layer.weights, layer.is_transposed)
+        outputs, inputs, *_ = api.sizes_of(filter)
+        image = self._activated(x, _LONGEST_ACTIVATION) or self._image(x, inputs)
+        convolved = op.Conv(image.value, filter, layer.bias, kernel_shape=[1, 1])
+        # Measuring `x` itself would keep it computed beside its image.
+        measured = image.rows_of if _leading(x) == _leading(image.rows_of) else x
+        shape = op.Concat(self._sizes(measured)[0], [outputs], axis=0)
+        allowzero = 1 if op.opset >= 14 else None
+        result = op.Reshape(op.Transpose(convolved, perm=[0, 2, 3, 1]), shape, allowzero=allowzero)
+        self._results[result] = _Image(convolved, image.rows_of)
+        api.replace(op, layer.last, [result])
+
+    def _filter(self, weights: Value, is_transposed: bool) -> Value:
+        op, order = self._op, [0, 1] if is_transposed else [1, 0]
+        if (weights, is_transposed) not in self._filters:
+            shape = [*(api.sizes_of(weights)[axis] for axis in order), 1, 1]
+            if api.can_derive(weights) and api.use_count(weights) == 1:
+                made = api.derive(op, lambda w: w.transpose(order).reshape(shape), [weights], shape)
+            else:
+                made = op.Reshape(op.transpose(weights, order), shape)
+            self._filters[weights, is_transposed] = made
+        return self._filters[weights, is_transposed]
+
+    def _image(self, x: Value, channels: int) -> _Image:
+        op = self._op
+        if x not in self._inputs:
+            rows = op.Reshape(x, op.Concat([-1], self._sizes(x)[1], [1, channels], axis=0))
+            rows.shape = ir.Shape([None, None, 1, channels])
+            self._inputs[x] = _Image(op.transpose(rows, api.CHANNELS_FIRST), x)
+        return self._inputs[x]
+
+    def _sizes(self, x: Value) -> tuple[Value, Value]:
+        """The sizes before the last, for a Reshape, and the height of the image.
+
+        A convolution takes an empty batch but no empty image, so the height is at least 1.
+        """
+        op, sizes = self._op, _leading(x)
+        if all(isinstance(size, int) for size in sizes):
+            rows = math.prod(sizes)
+            height = next((height for height in _HEIGHTS if rows % height == 0), rows)
+            return op.const(sizes, api.INT64), op.const([height], api.INT64)
+        if x not in self._measured:
+            leading = op.Slice(op.Shape(x), [0], [-1])
+            rows = op.Concat(op.ReduceProd(leading), [1], axis=0)
+            if op.opset < 14 and len(sizes) == 2:  # a 0 would mean "as in the image"
+                leading = op.Where(op.Equal(leading, 0), op.const([0, -1], api.INT64), leading)
+            self._measured[x] = leading, op.ReduceMax(rows)
+        return self._measured[x]
+
+    def _activated(self, x: Value, depth: int) -> _Image | None:
+        """The image of `x`, if it is an element-wise function of earlier layers' results."""
+        node = api.producer(x, "Reshape", *_ACTIVATING)
+        if x in self._results or node is None or not depth:
+            return self._results.get(x)
+        if node.op_type == "Reshape":
+            before, after = api.static_shape(node.inputs[0]), api.static_shape(x)
+            keeps_rows = before and after and before[-1] == after[-1]
+            return self._activated(operand(node, 0), depth - 1) if keeps_rows else None
+        varying = [
+            y for y in node.inputs if y and (api.small_constant(y, 1) is None or api.rank(y) > 1)
+        ]
+        images = {
+            y: image
+            for y in varying
+            if dims(y) == dims(varying[0]) and (image := self._activated(y, depth - 1))
+        }
+        origins = {image.rows_of for image in images.values()}
+        self._results[x] = None
+        if len(images) == len(set(varying)) and len(origins) == 1:
+            operands = (images[y].value if y in images else y for y in node.inputs)
+            self._results[x] = _Image(api.again(self._op, node, *operands)[0], origins.pop())
+        return self._results[x]
