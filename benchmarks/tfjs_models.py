@@ -7,14 +7,13 @@ FOLDER holds one folder for each model, with its model.json and inputs.npz.
 
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks import peers
+from benchmarks.cpu_time import fastest
 from benchmarks.processes import NNCONV, Cost, run
-
-ROUNDS = 30
 
 
 def convert_with_peer(model: Path, output: Path) -> Cost | None:
@@ -46,14 +45,6 @@ def compare_conversion(models: Mapping[str, Path], scratch: Path) -> None:
         f"all {len(models)} in one call: {together}; tf2onnx takes {total:.1f} s for the"
         f" {len(pairs)} that it converts: {total / together.seconds:.1f}x its speed"
     )
-
-
-def fastest(calls: Sequence[Callable[[], object]]) -> list[float]:
-    """Each call's lowest time in milliseconds, over rounds in which they take turns."""
-    from nnconv.validators.latency import timed
-
-    rounds = [[min(timed(call)[1] for _ in range(5)) for call in calls] for _ in range(ROUNDS)]
-    return list(map(min, zip(*rounds, strict=True)))
 
 
 def compare_latency(models: Mapping[str, Path], scratch: Path, device_name: str) -> None:

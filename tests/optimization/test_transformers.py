@@ -51,7 +51,7 @@ def also_an_output(op, x):
 
 
 @pytest.mark.usefixtures("any_model_is_large")
-@pytest.mark.parametrize(("shape", "opset"), [((2, 150), 21), (("N", "H"), 21), (("N", "H"), 11)])
+@pytest.mark.parametrize(("shape", "opset"), [((2, 50), 21), (("N", "H"), 21), (("N", "H"), 11)])
 @pytest.mark.parametrize("model", [feed_forward, gated, flattened, tied, broadcast, also_an_output])
 def test_dense_layers_become_convolutions(model, shape, opset):
     result = check(model, (*shape, WIDTH), target=BLOCKED, opset=opset)
@@ -137,3 +137,15 @@ def test_the_runtime_keeps_a_residual_apart_from_its_norm(tmp_path):
     session(result.context.op.model, optimized=True, path=tmp_path / "run.onnx")
     operators = [node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node]
     assert operators == ["Sum", "LayerNormalization"]
+
+
+@pytest.mark.parametrize(("keys", "axis", "moves"), [(12, -1, 1), (4, -1, 0), (12, 2, 0)])
+def test_wholly_masked_rows_still_give_zeros(keys, axis, moves):
+    mask = np.triu(np.full((12, keys), -np.inf, np.float32), k=-1)
+
+    def model(op, scores, values):
+        p = op.Softmax(op.Add(scores, mask), axis=axis)
+        return op.MatMul(op.Where(op.IsNaN(p), 0.0, p), values)
+
+    result = check(model, ("N", 3, 12, keys), ("N", 3, keys, 4), target=BLOCKED)
+    assert result.changes["guard after products"] == moves

@@ -7,6 +7,7 @@ from nnconv.plugins.backends.ort.forms import permutations
 from nnconv.plugins.backends.ort.forms.average_pool import convolve_average_pools
 from nnconv.plugins.backends.ort.forms.dense_layers import convolve_dense_layers
 from nnconv.plugins.backends.ort.forms.interleaved_input import read_interleaved_input
+from nnconv.plugins.backends.ort.forms.nan_guards import guard_after_product
 from nnconv.plugins.backends.ort.forms.narrow_convolutions import cut_narrow_convolutions
 from nnconv.plugins.backends.ort.forms.nchwc_operators import keep_nchwc
 from nnconv.plugins.backends.ort.forms.prelu import expand_prelu
@@ -36,6 +37,7 @@ ORT_CPU: Mapping[str, Callable[..., str]] = {
     "dead_channels": _always("dropped"),
     "dense_layers": _always("convolution"),
     "image_input": _always("interleaved"),
+    "nan_guard": _always("after"),
     "narrow_convolution": _always("cut"),
     "prelu": _always("pieces"),
     "residual_norm": _always("apart"),
@@ -52,5 +54,6 @@ ORT_FAST_FORMS = [
     Pass("read interleaved input", read_interleaved_input, fewest_nodes=2),
     Pass("expand PReLU", expand_prelu),
     Pass("convolve dense layers", convolve_dense_layers),
+    Pass("guard after products", guard_after_product, fewest_nodes=2),
     Pass("keep sums apart from norms", sum_before_norms, fewest_nodes=2),
 ]

@@ -20,8 +20,8 @@ from nnconv.plugins.backends.ort.forms.blocks import BLOCK
 _FIRST_OPSET = 11
 _FEWEST_WEIGHTS = 1 << 16
 _FEWEST_WEIGHTS_IN_ALL = 1 << 22
-# Known rows are dealt into images of such a height, which stay in the cache.
-_HEIGHTS = range(256, 95, -1)
+# With more, the wait for the weights no longer counts, and the two forms are level.
+_MOST_ROWS = 128
 _LONGEST_ACTIVATION = 8
 _ACTIVATING = traits.UNARY | traits.ARITHMETIC
 
@@ -70,7 +70,12 @@ def _layer(node: ir.Node) -> _Layer | None:
     if inputs % BLOCK or outputs < 4 * BLOCK or inputs * outputs < _FEWEST_WEIGHTS:
         return None
     is_plain = attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
-    if not is_plain or attribute(node, "transA") or api.rank(x) not in (2, 3) or not rows:
+    if (
+        not is_plain
+        or attribute(node, "transA")
+        or api.rank(x) not in (2, 3)
+        or not 0 < rows <= _MOST_ROWS
+    ):
         return None
 
     def is_bias(y: Value) -> bool:
@@ -136,9 +141,9 @@ class _Writer:
         """
         op, sizes = self._op, _leading(x)
         if all(isinstance(size, int) for size in sizes):
-            rows = math.prod(sizes)
-            height = next((height for height in _HEIGHTS if rows % height == 0), rows)
-            return op.const(sizes, api.INT64), op.const([height], api.INT64)
+            return op.const(sizes, api.INT64), op.const(
+                [math.prod(api.sizes_of(x)[:-1])], api.INT64
+            )
         if x not in self._measured:
             leading = op.Slice(op.Shape(x), [0], [-1])
             rows = op.Concat(op.ReduceProd(leading), [1], axis=0)
