@@ -36,11 +36,6 @@ def flattened(op, x):
     return op.Gemm(y, weights(WIDTH, HIDDEN), transB=1)
 
 
-def tied(op, x):
-    shared = op.const(weights(WIDTH, HIDDEN))
-    return op.MatMul(op.Relu(op.MatMul(x, shared)), op.Transpose(shared, perm=[1, 0]))
-
-
 def broadcast(op, x):
     first = dense(op, op.ReduceMax(x, axes=[1]) if op.opset < 18 else op.ReduceMax(x, [1]), HIDDEN)
     return dense(op, op.Add(dense(op, x, HIDDEN), first), WIDTH)
@@ -52,7 +47,7 @@ def also_an_output(op, x):
 
 @pytest.mark.usefixtures("any_model_is_large")
 @pytest.mark.parametrize(("shape", "opset"), [((2, 50), 21), (("N", "H"), 21), (("N", "H"), 11)])
-@pytest.mark.parametrize("model", [feed_forward, gated, flattened, tied, broadcast, also_an_output])
+@pytest.mark.parametrize("model", [feed_forward, gated, flattened, broadcast, also_an_output])
 def test_dense_layers_become_convolutions(model, shape, opset):
     result = check(model, (*shape, WIDTH), target=BLOCKED, opset=opset)
     assert result.count("Conv") >= 2

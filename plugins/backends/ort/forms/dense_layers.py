@@ -28,11 +28,11 @@ _ACTIVATING = traits.UNARY | traits.ARITHMETIC
 
 class _Layer(NamedTuple):
     product: ir.Node
-    weights: Value
-    is_transposed: bool
-    """Whether the weights are [N, K]."""
+    outputs: int
+    inputs: int
     bias: Value | None
     last: ir.Node
+    """The product, or the Add of its bias."""
 
 
 class _Image(NamedTuple):
@@ -44,7 +44,7 @@ class _Image(NamedTuple):
 def convolve_dense_layers(context: Context) -> int:
     op = context.op
     layers = [layer for node in api.walk(op, "Gemm", "MatMul") if (layer := _layer(node))]
-    total = sum(math.prod(api.sizes_of(x)) for x in {layer.weights for layer in layers})
+    total = sum(layer.inputs * layer.outputs for layer in layers)
     if op.opset < _FIRST_OPSET or total < _FEWEST_WEIGHTS_IN_ALL:
         return 0
     if context.choose("dense_layers", ["product", "convolution"]) == "product":
@@ -57,35 +57,41 @@ def convolve_dense_layers(context: Context) -> int:
 
 def _layer(node: ir.Node) -> _Layer | None:
     x, weights, bias = operand(node, 0), operand(node, 1), api.optional_operand(node, 2)
-    is_transposed = bool(attribute(node, "transB"))
-    if (transpose := api.producer(weights, "Transpose")) and api.permutation_of(transpose) == (
-        1,
-        0,
-    ):
-        weights, is_transposed = operand(transpose, 0), not is_transposed
-    if x.dtype != api.FLOAT32 or not api.is_constant(weights) or api.rank(weights) != 2:
+    is_plain = attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
+    if not is_plain or attribute(node, "transA") or x.dtype != api.FLOAT32:
         return None
-    outputs, inputs = api.sizes_of(weights)[:: 1 if is_transposed else -1]
-    rows = math.prod(size for size in _leading(x) if isinstance(size, int))
+    # Shared weights would be stored twice.
+    if api.rank(weights) != 2 or not (api.can_derive(weights) and api.sole_user(weights)):
+        return None
+    outputs, inputs = api.sizes_of(weights)[:: 1 if attribute(node, "transB") else -1]
     if inputs % BLOCK or outputs < 4 * BLOCK or inputs * outputs < _FEWEST_WEIGHTS:
         return None
-    is_plain = attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
-    if (
-        not is_plain
-        or attribute(node, "transA")
-        or api.rank(x) not in (2, 3)
-        or not 0 < rows <= _MOST_ROWS
-    ):
+    if api.rank(x) not in (2, 3) or not 0 < _known_rows(x) <= _MOST_ROWS:
         return None
 
     def is_bias(y: Value) -> bool:
         return api.is_constant(y) and dims(y) == (outputs,)
 
     if bias is not None:
-        return _Layer(node, weights, is_transposed, bias, node) if is_bias(bias) else None
-    addition = api.sole_user(node.outputs[0], "Add")
-    bias = addition and next(filter(is_bias, api.operands(addition)), None)
-    return _Layer(node, weights, is_transposed, bias, addition if addition and bias else node)
+        return _Layer(node, outputs, inputs, bias, node) if is_bias(bias) else None
+    if addition := api.sole_user(node.outputs[0], "Add"):
+        for bias in filter(is_bias, api.operands(addition)):
+            return _Layer(node, outputs, inputs, bias, addition)
+    return _Layer(node, outputs, inputs, None, node)
+
+
+def _filter(op: Emitter, layer: _Layer) -> Value:
+    order = (0, 1) if attribute(layer.product, "transB") else (1, 0)
+    weights, shape = operand(layer.product, 1), (layer.outputs, layer.inputs, 1, 1)
+    return api.derive(op, lambda data: data.transpose(order).reshape(shape), [weights], shape)
+
+
+def _known_rows(x: Value) -> int:
+    return math.prod(size for size in _leading(x) if isinstance(size, int))
+
+
+def _is_number(x: Value) -> bool:
+    return api.is_constant(x) and dims(x) in ((), (1,))
 
 
 def _leading(x: Value) -> api.Sizes:
@@ -97,34 +103,20 @@ class _Writer:
         self._op = op
         self._inputs: dict[Value, _Image] = {}
         self._results: dict[Value, _Image | None] = {}
-        self._filters: dict[tuple[Value, bool], Value] = {}
         self._measured: dict[Value, tuple[Value, Value]] = {}
 
     def write(self, layer: _Layer) -> None:
         op, x = self._op, operand(layer.product, 0)
         api.emit_before(op, layer.product)
-        filter = self._filter(layer.weights, layer.is_transposed)
-        outputs, inputs, *_ = api.sizes_of(filter)
-        image = self._activated(x, _LONGEST_ACTIVATION) or self._image(x, inputs)
-        convolved = op.Conv(image.value, filter, layer.bias, kernel_shape=[1, 1])
+        image = self._activated(x, _LONGEST_ACTIVATION) or self._image(x, layer.inputs)
+        convolved = op.Conv(image.value, _filter(op, layer), layer.bias, kernel_shape=[1, 1])
         # Measuring `x` itself would keep it computed beside its image.
         measured = image.rows_of if _leading(x) == _leading(image.rows_of) else x
-        shape = op.Concat(self._sizes(measured)[0], [outputs], axis=0)
+        shape = op.Concat(self._sizes(measured)[0], [layer.outputs], axis=0)
         allowzero = 1 if op.opset >= 14 else None
         result = op.Reshape(op.Transpose(convolved, perm=[0, 2, 3, 1]), shape, allowzero=allowzero)
         self._results[result] = _Image(convolved, image.rows_of)
         api.replace(op, layer.last, [result])
-
-    def _filter(self, weights: Value, is_transposed: bool) -> Value:
-        op, order = self._op, [0, 1] if is_transposed else [1, 0]
-        if (weights, is_transposed) not in self._filters:
-            shape = [*(api.sizes_of(weights)[axis] for axis in order), 1, 1]
-            if api.can_derive(weights) and api.use_count(weights) == 1:
-                made = api.derive(op, lambda w: w.transpose(order).reshape(shape), [weights], shape)
-            else:
-                made = op.Reshape(op.transpose(weights, order), shape)
-            self._filters[weights, is_transposed] = made
-        return self._filters[weights, is_transposed]
 
     def _image(self, x: Value, channels: int) -> _Image:
         op = self._op
@@ -141,9 +133,7 @@ class _Writer:
         """
         op, sizes = self._op, _leading(x)
         if all(isinstance(size, int) for size in sizes):
-            return op.const(sizes, api.INT64), op.const(
-                [math.prod(api.sizes_of(x)[:-1])], api.INT64
-            )
+            return op.const(sizes, api.INT64), op.const([_known_rows(x)], api.INT64)
         if x not in self._measured:
             leading = op.Slice(op.Shape(x), [0], [-1])
             rows = op.Concat(op.ReduceProd(leading), [1], axis=0)
@@ -161,9 +151,7 @@ class _Writer:
             before, after = api.static_shape(node.inputs[0]), api.static_shape(x)
             keeps_rows = before and after and before[-1] == after[-1]
             return self._activated(operand(node, 0), depth - 1) if keeps_rows else None
-        varying = [
-            y for y in node.inputs if y and (api.small_constant(y, 1) is None or api.rank(y) > 1)
-        ]
+        varying = [y for y in node.inputs if y and not _is_number(y)]
         images = {
             y: image
             for y in varying
