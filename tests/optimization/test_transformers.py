@@ -13,7 +13,7 @@ END = 2**63 - 1
 
 @pytest.fixture
 def any_model_is_large(monkeypatch):
-    monkeypatch.setattr(dense_layers, "_FEWEST_WEIGHTS_IN_ALL", 1)
+    monkeypatch.setattr(dense_layers, "_WEIGHTS_IN_ALL", range(1 << 27))
 
 
 def dense(op, x, outputs, bias=True):

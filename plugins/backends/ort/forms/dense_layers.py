@@ -19,7 +19,8 @@ from nnconv.plugins.backends.ort.forms.blocks import BLOCK
 
 _FIRST_OPSET = 11
 _FEWEST_WEIGHTS = 1 << 16
-_FEWEST_WEIGHTS_IN_ALL = 1 << 22
+# Fewer stay in the cache. More take too long to transpose, and too much memory to load.
+_WEIGHTS_IN_ALL = range(1 << 22, 1 << 27)
 # With more, the wait for the weights no longer counts, and the two forms are level.
 _MOST_ROWS = 128
 _LONGEST_ACTIVATION = 8
@@ -45,7 +46,7 @@ def convolve_dense_layers(context: Context) -> int:
     op = context.op
     layers = [layer for node in api.walk(op, "Gemm", "MatMul") if (layer := _layer(node))]
     total = sum(layer.inputs * layer.outputs for layer in layers)
-    if op.opset < _FIRST_OPSET or total < _FEWEST_WEIGHTS_IN_ALL:
+    if op.opset < _FIRST_OPSET or total not in _WEIGHTS_IN_ALL:
         return 0
     if context.choose("dense_layers", ["product", "convolution"]) == "product":
         return 0
