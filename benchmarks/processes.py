@@ -18,9 +18,11 @@ class Cost:
     megabytes: float
     """Peak resident memory."""
     output: str
+    cpu_seconds: float
+    """With its workers'. On a busy machine it is steadier than `seconds`."""
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+        return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} s of CPU, {self.megabytes:.0f} MB"
 
 
 def run(command: Sequence[object], allowed: Sequence[int] = (0,)) -> Cost:
@@ -40,7 +42,7 @@ def run(command: Sequence[object], allowed: Sequence[int] = (0,)) -> Cost:
         print(output[-2000:], file=sys.stderr)
         raise subprocess.CalledProcessError(process.returncode, arguments)
     unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(seconds, usage.ru_maxrss * unit / 1e6, output)
+    return Cost(seconds, usage.ru_maxrss * unit / 1e6, output, usage.ru_utime + usage.ru_stime)
 
 
 def race(*commands: Sequence[object], rounds: int = 3, allowed: Sequence[int] = (0,)) -> list[Cost]:

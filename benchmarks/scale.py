@@ -1,7 +1,8 @@
-"""`nnconv validate` on a great many small cases, and on one large model, as whole processes.
+"""A great many small cases, or one large model, as whole processes.
 
     python -m benchmarks.scale cases [COUNT]
     python -m benchmarks.scale model MODEL.onnx
+    python -m benchmarks.scale commands MODEL.onnx SAMPLES
 
 Memory is the peak of the largest process. The model's inputs must have fixed sizes.
 """
@@ -62,7 +63,29 @@ def model(folder: Path, source: str) -> None:
         print(f"{name}: {cost}: {cost.megabytes / plain.megabytes:.2f}x its memory")
 
 
+def commands(folder: Path, source: str, data: str) -> None:
+    """Each through the command line, and then through the API."""
+    output = str(folder / "out.onnx")
+    uses: list[tuple[str, dict[str, Any]]] = [
+        ("inspect", {}),
+        ("validate", {"data": data}),
+        ("validate", {"devices": "sim:fp16"}),
+        ("explain", {"layers": True, "data": data}),
+        ("bench", {"layers": True}),
+        ("convert", {"precision": "float16", "data": data, "output": output}),
+        ("convert", {"device": "npu", "output": output}),
+    ]
+    for name, given in uses:
+        options = [
+            f"--{key.replace('devices', 'device')}{'' if value is True else f'={value}'}"
+            for key, value in given.items()
+        ]
+        call = f"import nnconv; nnconv.{name}({source!r}, **{given!r})"
+        cli, api = run([*NNCONV, name, source, *options], (0, 1)), run([sys.executable, "-c", call])
+        print(f"{name} {' '.join(options[:1])}: {cli}; API: {api}", flush=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        part: Any = {"cases": cases, "model": model}[sys.argv[1]]
+        part: Any = {x.__name__: x for x in (cases, model, commands)}[sys.argv[1]]
         part(Path(scratch), *sys.argv[2:])

@@ -59,7 +59,7 @@ def main(corpus: Path, devices: list[str]) -> None:
             )
             print(f"{device}: {theirs.seconds / ours.seconds:.2f}x the peer's speed")
             for name, cost in (("nnconv", ours), ("pywebnn", theirs)):
-                print(f"  {name:8}{cost.seconds:6.2f} s  {cost.output.splitlines()[-1]}")
+                print(f"  {name:8}{cost}: {cost.output.splitlines()[-1]}")
 
 
 if __name__ == "__main__":
