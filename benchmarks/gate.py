@@ -9,7 +9,6 @@ ORT_INTRA_OP_NUM_THREADS=1 and go by CPU time.
 
 import json
 import math
-import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -33,10 +32,6 @@ def gate(tested: str, original: str, samples: object, *more: object) -> list[obj
     return [*NNCONV, "validate", tested, *criteria, *more]
 
 
-def cpu_seconds() -> float:
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
 def compare_times(tested: str, original: str, samples: str, scratch: Path) -> None:
     plain = [sys.executable, Path(__file__).with_name("plain_loop.py")]
     python = python_peer("polygraphy", "3.13", "polygraphy==0.53.6", "onnx", "onnxruntime")
@@ -56,9 +51,8 @@ def compare_times(tested: str, original: str, samples: str, scratch: Path) -> No
     printed = {}
     for _ in range(ROUNDS):
         for name, commands in tools.items():
-            before = cpu_seconds()
             costs = [*map(run, commands)]
-            times[name].append((sum(x.seconds for x in costs), cpu_seconds() - before))
+            times[name].append((sum(x.seconds for x in costs), sum(x.cpu_seconds for x in costs)))
             printed[name] = costs[-1].output
     for name, turns in times.items():
         wall, cpu = map(min, zip(*turns, strict=True))

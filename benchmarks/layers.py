@@ -7,7 +7,6 @@ Each folder has model.onnx and inputs.npz. On a busy machine, go by CPU time.
 
 import argparse
 import json
-import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -59,10 +58,9 @@ def compare(folder: Path, rounds: int, scratch: Path) -> None:
     costs: dict[str, list[tuple[float, float, float]]] = {name: [] for name in tools}
     for _ in range(rounds):
         for name, commands in tools.items():
-            before = _cpu_seconds()
             runs = [run(command, allowed=(0, 1)) for command in commands]
             wall, memory = sum(x.seconds for x in runs), max(x.megabytes for x in runs)
-            costs[name].append((_cpu_seconds() - before, wall, memory))
+            costs[name].append((sum(x.cpu_seconds for x in runs), wall, memory))
             if "Polygraphy's" in name.split()[0] and "Pass Rate: 0" not in runs[-1].output:
                 sys.exit(f"{name} did not compare the models:\n{runs[-1].output[-2000:]}")
             print(f"{folder.name}: {name}: {_text(*costs[name][-1])}", file=sys.stderr)
@@ -76,10 +74,6 @@ def compare(folder: Path, rounds: int, scratch: Path) -> None:
 
 def _text(cpu: float, wall: float, megabytes: float) -> str:
     return f"{cpu:5.1f} s of CPU, {wall:5.1f} s, {megabytes:5.0f} MB"
-
-
-def _cpu_seconds() -> float:
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def main() -> None:
