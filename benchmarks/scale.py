@@ -1,10 +1,11 @@
 """A great many small cases, or one large model, as whole processes.
 
-    python -m benchmarks.scale cases [COUNT]
+    python -m benchmarks.scale cases [COUNT] [distinct]
     python -m benchmarks.scale model MODEL.onnx
     python -m benchmarks.scale commands MODEL.onnx SAMPLES
 
-Memory is the peak of the largest process. The model's inputs must have fixed sizes.
+Memory is the peak of the largest process. The cases have three graphs between them, unless they
+are `distinct`. For `model`, the inputs must have fixed sizes.
 """
 
 import json
@@ -28,7 +29,8 @@ np.savez(f"{sys.argv[1]}/expected.npz", **dict(zip(names, session.run(names, inp
 """
 
 
-def small_case(number: int) -> dict[str, Any]:
+def small_case(number: int, distinct: bool) -> dict[str, Any]:
+    output = f"y{number}" if distinct else "y"
     x = [number % 97 - 40, 1.5, -2, number / 4]
     name, arguments, y = [
         ("relu", [{"input": "x"}], [max(a, 0) for a in x]),
@@ -37,17 +39,18 @@ def small_case(number: int) -> dict[str, Any]:
     ][number % 3]
     graph = {
         "inputs": {"x": tensor([4], data=x)},
-        "operators": [{"name": name, "arguments": arguments, "outputs": "y"}],
-        "expectedOutputs": {"y": tensor([4], data=y)},
+        "operators": [{"name": name, "arguments": arguments, "outputs": output}],
+        "expectedOutputs": {output: tensor([4], data=y)},
     }
     return {"name": f"{name} {number}", "graph": graph}
 
 
-def cases(folder: Path, count: str = "200000") -> None:
+def cases(folder: Path, count: str = "200000", distinct: str = "") -> None:
     # Peak memory is inherited across a fork, so this process never holds them all.
     with (path := folder / "cases.json").open("w") as file:
         file.writelines(
-            f"{',' if i else '['}{json.dumps(small_case(i))}" for i in range(int(count))
+            f"{',' if i else '['}{json.dumps(small_case(i, bool(distinct)))}"
+            for i in range(int(count))
         )
         file.write("]")
     print(f"{int(count):,} cases: {run([*NNCONV, 'validate', path])}")

@@ -1,7 +1,7 @@
 """Takes a source model to something that runs: through ONNX to a device, or in a simulation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ import onnx_ir as ir
 from nnconv.converter.emit.saving import loadable
 from nnconv.converter.errors import InputError, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
+from nnconv.converter.graph.fingerprint import fingerprint
 from nnconv.converter.pipeline import Conversion, convert_graph
 from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
 from nnconv.plugins.devices import open_device
@@ -37,6 +38,8 @@ from nnconv.validators.results import Label
 from nnconv.validators.runner.fallback import lenient_target
 from nnconv.validators.runner.processes import peak_memory
 from nnconv.validators.tuning.tuner import Tuner, was_tuned
+
+_MOST_REMEMBERED, _LARGEST_REMEMBERED = 256, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,7 @@ class _BackendDevice(DeviceUnderTest):
         self._new_tuner = partial(Tuner, settings=settings, device=lambda: self._device)
         self._tuner = self._new_tuner(self._target)
         self._load: Callable[[bytes | Path], Session] = self._device.load
+        self._recent: dict[Hashable, tuple[Conversion, bytes]] = {}
 
     def with_fallback(self) -> Self:
         if not self._device.can_fall_back:
@@ -126,7 +130,7 @@ class _BackendDevice(DeviceUnderTest):
         lenient = copy(self)
         lenient._target = lenient_target(self._target)
         lenient._tuner = self._new_tuner(lenient._target)
-        lenient._load = self._device.load_with_fallback
+        lenient._load, lenient._recent = self._device.load_with_fallback, {}
         return lenient
 
     def close(self) -> None:
@@ -141,12 +145,7 @@ class _BackendDevice(DeviceUnderTest):
     ) -> Iterator[Loaded]:
         if self.static_shapes:
             model = model.pinned(inputs)
-        if literal:
-            settings = replace(self._options.settings, optimize=False)
-            conversion = convert_graph(model.for_lowering(), self._target, settings)
-        else:
-            conversion = self._tuner.convert(model.for_lowering(), lambda: inputs)
-        with loadable(conversion.model) as stored:
+        with self._converted(model, inputs, literal) as (conversion, stored):
             if self._options.compile_only:
                 session, (_, elapsed) = None, timed(lambda: self._device.compile(stored, None))
             else:
@@ -156,6 +155,28 @@ class _BackendDevice(DeviceUnderTest):
                 labels += ("widened",)
             with closing(session) if session else nullcontext():
                 yield Loaded(session, elapsed, labels, conversion.model)
+
+    @contextmanager
+    def _converted(
+        self, model: SourceModel, inputs: Mapping[str, Array], literal: bool
+    ) -> Iterator[tuple[Conversion, bytes | Path]]:
+        """Cases that differ only in their data share a conversion. Each gets its own session."""
+        is_plain = not (literal or self._options.settings.tune)
+        key = fingerprint(model.graph) if model.graph and is_plain else None
+        if key in self._recent:
+            yield self._recent[key]
+            return
+        if literal:
+            settings = replace(self._options.settings, optimize=False)
+            conversion = convert_graph(model.for_lowering(), self._target, settings)
+        else:
+            conversion = self._tuner.convert(model.for_lowering(), lambda: inputs)
+        with loadable(conversion.model) as stored:
+            if key and isinstance(stored, bytes) and len(stored) <= _LARGEST_REMEMBERED:
+                if len(self._recent) == _MOST_REMEMBERED:
+                    self._recent.clear()
+                self._recent[key] = conversion, stored
+            yield conversion, stored
 
     def profile(
         self, model: SourceModel, inputs: Mapping[str, Array], seconds: float

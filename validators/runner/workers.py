@@ -3,6 +3,7 @@
 import gc
 import logging
 import math
+import pickle
 import sys
 import tempfile
 import time
@@ -190,7 +191,7 @@ def _serve(pipe: Pipe) -> None:
             try:
                 handler = handler or make_handler(resources)
                 for reply in handler(request):
-                    pipe.send(reply)
+                    pipe.send_bytes(pickle.dumps(reply))  # `send` sets up a pickler each time
             except NnconvError as error:
                 pipe.send(error)
             else:
