@@ -25,7 +25,10 @@ _CHROMIUM_FLAGS = (
     "--disable-component-update",
     "--disable-quic",
     "--disable-sync",
-    "--disable-features=MediaRouter,OptimizationHints,SpareRendererForSitePerProcess",
+    "--disable-features=MediaRouter,OptimizationHints,OptimizationGuideOnDeviceModel,"
+    "SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+    # Optimised in the background, a kernel would still be slow in the first timed runs.
+    "--js-flags=--wasm-sync-tier-up",
     # A page that nobody sees would get less of the processor.
     "--disable-renderer-backgrounding",
     "--disable-background-timer-throttling",

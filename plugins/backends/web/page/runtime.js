@@ -3,7 +3,7 @@
 const ARRAYS = {
   float32: Float32Array,
   float64: Float64Array,
-  float16: Uint16Array,
+  float16: globalThis.Float16Array ?? Uint16Array,
   int8: Int8Array,
   int16: Int16Array,
   int32: Int32Array,
