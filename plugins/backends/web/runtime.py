@@ -52,14 +52,15 @@ class Runtime:
             return tab.call("runtime.js", function, **arguments)
         except PageError as error:
             text, reason = str(error), _STATUS_PREFIX.sub("", str(error)).strip()
+        is_out_of_memory, is_refusal = _OUT_OF_MEMORY.search(text), _REFUSAL.search(text)
+        # After a trap, a bad shader or a lost GPU, the library's state cannot be trusted.
+        if is_out_of_memory or not (is_refusal or _STATUS_PREFIX.match(text)):
+            tab.close()
         if _NO_FLOAT16.search(text):
             cause = "this WebGPU adapter has no float16: it lacks the feature shader-f16"
             raise UnsupportedError(cause)
-        if _REFUSAL.search(text):
+        if is_refusal:
             raise UnsupportedError(f"onnxruntime-web refused the model: {reason}")
-        is_out_of_memory = _OUT_OF_MEMORY.search(text)
-        if is_out_of_memory or not _STATUS_PREFIX.match(text):
-            tab.close()  # after a trap or a lost GPU, the library's state cannot be trusted
         if is_out_of_memory:
             raise UnsupportedError(f"the model ran out of memory ({reason}): {_MEMORY}", _SMALLER)
         raise PageError(reason)
