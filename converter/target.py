@@ -1,10 +1,12 @@
 """What the converter knows about the device that a model is for."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal, Self
 
-from nnconv.converter.passes.framework import Pass
+from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.passes.framework import Context, Pass
 from nnconv.converter.passes.schedule import PASSES
 from nnconv.converter.quantization.scheme import Int8Scheme
 
@@ -34,3 +36,15 @@ class Target:
     taken back to that, if it can be."""
     int8: Int8Scheme | None = None
     """What `--precision int8` writes for it. Without one, that option is refused."""
+
+    def past_refusals(self, on_refusal: Callable[[UnsupportedError, Context], None]) -> Self:
+        """The same, but the fitting goes on after a pass has refused the model."""
+
+        def run(step: Pass, context: Context) -> int:
+            try:
+                return step.run(context)
+            except UnsupportedError as error:
+                on_refusal(error, context)
+                return 0
+
+        return replace(self, fitting=[replace(x, run=partial(run, x)) for x in self.fitting])

@@ -1,8 +1,7 @@
 """Devices that are simulated: the NumPy reference, and ONNX Runtime made to round to float16."""
 
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,6 @@ import onnx
 import onnx_ir as ir
 
 from nnconv.converter.emit.saving import loadable
-from nnconv.converter.errors import UnsupportedError
-from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET
-from nnconv.converter.passes.framework import Context, Pass
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.settings import Settings
@@ -43,15 +39,8 @@ def target_of(name: str, plugins: Plugins, options: RuntimeOptions) -> Target:
     if name not in ROUNDING:
         return Target(name)
     target = plugins.target(options.get("target", ROUNDING[name]))
-    fitting = [replace(x, run=partial(_without_refusing, x)) for x in target.fitting]
-    return replace(target, fitting=fitting)
-
-
-def _without_refusing(step: Pass, context: Context) -> int:
-    """A simulation is about arithmetic. Whether the device takes a model is for it to say."""
-    with suppress(UnsupportedError):
-        return step.run(context)
-    return 0
+    # A simulation is about arithmetic. Whether the device takes a model is for it to say.
+    return target.past_refusals(lambda error, context: None)
 
 
 class RoundingDevice(Device):
@@ -84,11 +73,10 @@ def load_rounded(model: ir.Model, everything: bool, threads: int | None = None) 
 
 def load_literally(model: ir.Model, threads: int | None = None) -> Session:
     """On ONNX Runtime's CPU provider, node by node, whichever device the model is for."""
-    runtime = Ort()
-    target, model = runtime.target("cpu"), model.clone()
-    # With its own opset named, a model that a workaround upgrades is not taken back to it.
-    own = model.opset_imports.get("", OLDEST_REWRITTEN_OPSET)
-    settings = Settings(opset=own if own < OLDEST_REWRITTEN_OPSET else None)
-    fitted = convert_graph(model, target, settings, passes=target.fitting)
-    with loadable(fitted.model) as stored:
-        return runtime.open("cpu", threads=threads).load(stored, optimize=False)
+    with loadable(fitted_for_cpu(model.clone())) as stored:
+        return Ort().open("cpu", threads=threads).load(stored, optimize=False)
+
+
+def fitted_for_cpu(model: ir.Model) -> ir.Model:
+    """With the CPU provider's workarounds, which an oracle goes without. `model` is used up."""
+    return convert_graph(model, Ort().target("cpu"), Settings(optimize=False)).model

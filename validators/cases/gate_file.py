@@ -113,7 +113,7 @@ def _read(path: Path) -> Criteria:
     written = [key for key, colon in _COMMENT_OR_STRING.findall(document.text) if colon]
     for key in keys:
         if written.count(key) > 1:  # the parser keeps only the last
-            hint = 'list the rules, as in ["snr>=40", "top1>=0.99"]' if key == "require" else None
+            hint = 'list them, as in ["snr>=40", "top1>=0.99"]' if key == "require" else "keep one"
             raise InputError(f"it has the key {quoted(key)} twice", hint)
     values = msgspec.structs.asdict(checked(content, _GateFile))
     del values["format"], values["version"]

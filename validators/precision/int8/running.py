@@ -9,9 +9,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from nnconv.converter.pipeline import convert_graph
-from nnconv.converter.settings import Settings
-from nnconv.plugins.backends.ort import Ort
+from nnconv.validators.accuracy.simulation import fitted_for_cpu
 from nnconv.validators.models.oracle import Run, load_on_cpu
 
 # Runtimes read shapes, axes and scales from small constants only if those are in the model.
@@ -44,4 +42,4 @@ def load_as_it_is(model: ir.Model) -> Run:
 
 def load_fitted(model: ir.Model) -> Run:
     """The same, whichever device the model is for. The model is used up."""
-    return load_as_it_is(convert_graph(model, Ort().target("cpu"), Settings(optimize=False)).model)
+    return load_as_it_is(fitted_for_cpu(model))
