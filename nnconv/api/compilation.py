@@ -14,7 +14,6 @@ from nnconv.converter.errors import (
     InputError,
     MissingDeviceError,
     NnconvError,
-    quoted,
 )
 from nnconv.converter.files import (
     AnyPath,
@@ -25,16 +24,15 @@ from nnconv.converter.files import (
 )
 from nnconv.converter.frontends.formats import read_sources
 from nnconv.converter.graph.datatypes import Array
-from nnconv.converter.selection import selects
 from nnconv.converter.settings import Settings
-from nnconv.converter.source import Reading, Source
+from nnconv.converter.source import Reading, only_source
 from nnconv.plugins.backend import Backend, Device, DeviceInfo, Session
 from nnconv.plugins.devices import full_name
 from nnconv.plugins.discovery import load_plugins
 from nnconv.validators.cases import model_folder
 from nnconv.validators.cases.case import DataCase
 from nnconv.validators.models.source_model import SourceModel
-from nnconv.validators.options import RunOptions
+from nnconv.validators.options import Criteria, RunOptions
 from nnconv.validators.precision.choice import Precision, PrecisionChoice
 from nnconv.validators.precision.request import Request
 from nnconv.validators.results import KIND_LABELS, STATUSES, Result
@@ -140,7 +138,7 @@ class _Job:
     def _compile(self, resources: ExitStack) -> Compiled:
         plugins = load_plugins(self.options.settings.plugins)
         reading = Reading(plugins.extensions, self.options.settings)
-        source = _only_source(read_sources(self.source, reading), self.options.select)
+        source = only_source(read_sources(self.source, reading), self.options.select)
         compiler, hardware = _open(self.device, plugins.backends, self.options, resources)
         target = plugins.target(compiler.info.name)
         tuner = Tuner(target, self.options.settings, lambda: hardware or compiler)
@@ -160,11 +158,11 @@ class _Job:
                 device = _LoadedBack(
                     hardware.info, Loaded(session, labels=conversion_labels(conversion))
                 )
-                results = (
-                    [self._checked(case, device) for case in cases]
-                    if request is None
-                    else [self._measured(source.name, request, session, hardware.info)]
-                )
+                if request and request.data:
+                    results = [self._measured(source.name, request, session, hardware.info)]
+                else:
+                    criteria = request.criteria if request else Criteria()
+                    results = [self._checked(replace(x, criteria=criteria), device) for x in cases]
                 result = max(results, key=lambda x: STATUSES.index(x.status))
         return Compiled(files, compiler.info, result, conversion.changes, conversion.notes, metrics)
 
@@ -203,15 +201,6 @@ class _LoadedBack(DeviceUnderTest):
         self, model: SourceModel, inputs: Mapping[str, Array], *, literal: bool = False
     ) -> AbstractContextManager[Loaded]:
         return nullcontext(self.loaded)
-
-
-def _only_source(sources: Sequence[Source], select: str | None) -> Source:
-    selected = [source for source in sources if selects(select, source.name)]
-    if not selected:
-        raise InputError(f"no case matches {quoted(select)}" if sources else "there is no graph")
-    if len(selected) > 1:
-        raise InputError(f"it has {len(selected)} graphs", "choose one with -k")
-    return selected[0]
 
 
 def _open(

@@ -186,3 +186,20 @@ def test_explain_passes_over_what_was_repaired(saved, data):
     source = saved(nodes, big=np.float32(1000), tiny=TINY)
     (found,) = nnconv.explain(source, device="sim:fp16", data=data())
     assert (found.cause, found.operator.partition(" (")[0]) == ("float16", "operator 7")
+
+
+def test_without_samples_a_compiled_model_is_held_to_its_own_data(saved, tmp_path):
+    source, x = saved("y = Tanh(x)"), SAMPLES[0]["x"]
+    np.savez(tmp_path / "inputs.npz", x=x)
+    np.savez(tmp_path / "expected.npz", y=np.tanh(x))
+    output = tmp_path / "out/model.onnx"
+    assert nnconv.compile(source, output, precision="float16").check.status == "pass"
+    np.savez(tmp_path / "expected.npz", y=-np.tanh(x))
+    with pytest.raises(CheckFailed, match="which fails snr>=40"):
+        nnconv.compile(source, output, precision="float16")
+
+
+def test_rounding_is_not_blamed_for_expected_values_that_the_source_misses(saved, data, out):
+    samples = data([x | {"y": -np.tanh(x["x"])} for x in SAMPLES])
+    with pytest.raises(CheckFailed, match="the source itself falls short"):
+        nnconv.convert(saved("y = Tanh(x)"), out, precision="float16", data=samples)

@@ -42,6 +42,7 @@ def in_own_precision(request: Request) -> Checked:
     conversion = request.convert(request.source, request.target)
     meter = _simulated(request, conversion, everything=False)
     if problems := meter.problems():
+        request.require_sound_source()
         raise CheckFailed("\n".join(problems), "nothing was written; `nnconv explain` finds why")
     return _checked(request, conversion, meter, "on ONNX Runtime's CPU provider")
 
@@ -72,6 +73,7 @@ class _Float16:
             conversion = self._convert(())
             meter = self._simulate(conversion)
         if meter.problems():
+            request.require_sound_source()
             worst = meter.worst_sample()
             position = worst.position if worst else 0
             failing = {name for name, _ in meter.unmet()}

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.errors import CheckFailed, UnsupportedError
 from nnconv.converter.graph.datatypes import Array
 from nnconv.converter.pipeline import Conversion
 from nnconv.converter.settings import Settings
@@ -63,14 +64,29 @@ class Request:
             self.progress(done / len(positions), f"{step}: {done:,} of {len(positions):,} samples")
             yield sample
 
+    def meter(self) -> Meter:
+        return Meter(self.source, self.criteria, self.in_float16)
+
     def measure(self, run: Run, positions: Sequence[int] | None = None) -> Meter:
         """A model's outputs against the source's, on these samples or all."""
-        meter = Meter(self.source, self.criteria, self.in_float16)
+        meter = self.meter()
         with ThreadPoolExecutor(1) as beside:  # the oracle has only one thread of its own
             for sample in self.samples("checking", positions):
                 expected = beside.submit(self.expected, sample)
                 meter.add(sample.name, sample.inputs, run(sample.inputs), expected.result())
         return meter
+
+    def require_sound_source(self) -> None:
+        """No conversion is to blame if the source itself misses the samples' expected values."""
+        if self.data is None or not self.data[0].expected:
+            return
+        problems = []
+        with suppress(UnsupportedError):  # which may be why the samples have expected values
+            problems = self.measure(self._oracle).problems()
+        if problems:
+            cause = "the source itself falls short of the expected values in --data"
+            hint = "nothing was written; without those keys, the source gives the expected values"
+            raise CheckFailed("\n".join([cause, *problems]), hint)
 
     def figures(self, meter: Meter) -> Iterator[str]:
         """A line for each output, with its snr and the metrics that the rules name."""

@@ -69,7 +69,7 @@ class Checker:
                 got = {name: _magnified(got[name], x, margin) for name, x in floats.items()}
             return sample, floats, got
 
-        meter = Meter(self.request.source, self.request.criteria)
+        meter = self.request.meter()
         samples = self.request.samples(step, sorted(positions))
         for sample, floats, got in side_by_side(results, samples):
             meter.add(sample.name, sample.inputs, got, {**floats, **sample.expected})
