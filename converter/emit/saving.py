@@ -4,8 +4,9 @@ import glob
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
@@ -48,23 +49,32 @@ def loadable(model: ir.Model) -> Iterator[bytes | Path]:
         with shared.model_file(model) as path:
             yield path
         return
-    with tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True) as folder:
+    with _scratch_folder() as folder:
         yield save(model, Path(folder, "model.onnx"))[0]
 
 
 @contextmanager
 def sharing_weights() -> Iterator[None]:
     """Within the block, `loadable` writes a source's weights once for all its models."""
-    scratch = tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True)
-    with scratch as folder, _shared.set(_SharedWeights(Path(folder))):
+    with _SharedWeights() as shared, _shared.set(shared):
         yield
 
 
-class _SharedWeights:
-    def __init__(self, folder: Path) -> None:
+def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True)
+
+
+class _SharedWeights(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
         self.process = os.getpid()  # a forked worker can outlive the folder
-        self._names = (folder / str(number) for number in count())
         self._written: dict[int, tuple[ir.TensorProtocol, _Place]] = {}
+
+    @cached_property
+    def _names(self) -> Iterator[Path]:
+        """Most models are small, and need no folder."""
+        folder = self.enter_context(_scratch_folder())
+        return (Path(folder, str(number)) for number in count())
 
     @contextmanager
     def model_file(self, model: ir.Model) -> Iterator[Path]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache
 
+from nnconv.converter.emit.saving import sharing_weights
 from nnconv.converter.errors import (
     BrokenDeviceError,
     InputError,
@@ -128,7 +129,8 @@ class CaseHandler:
             if device is None:
                 result.status, result.message = "skipped", missing
             else:
-                run_case(cases[index], device, self._options, result, self._context)
+                with sharing_weights():  # between the oracle's models and the device's
+                    run_case(cases[index], device, self._options, result, self._context)
             yield result
             if device and (_may_be_lost(device, result) or device.is_past_memory_limit()):
                 yield ReplaceWorker()
