@@ -161,7 +161,7 @@ def _stream(tensors: list[ir.TensorProtocol], file: BinaryIO) -> tuple[list[int]
     return offsets, digest.hexdigest()
 
 
-def _chunks(tensor: ir.TensorProtocol) -> Iterator[bytes]:
+def _chunks(tensor: ir.TensorProtocol) -> Iterator[bytes | memoryview]:
     if isinstance(tensor, StoredTensor):
         yield from tensor.chunks()
     elif tensor.dtype.bitwidth < 8:
@@ -171,7 +171,7 @@ def _chunks(tensor: ir.TensorProtocol) -> Iterator[bytes]:
         pieces = np.nditer(
             tensor.numpy(), ["external_loop", "buffered"], order="C", buffersize=CHUNK_BYTES
         )
-        yield from (np.asarray(piece).tobytes() for piece in pieces)
+        yield from (np.ascontiguousarray(piece).view(np.uint8).data for piece in pieces)
 
 
 def _data_files(path: Path) -> list[Path]:

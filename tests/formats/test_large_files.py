@@ -8,10 +8,11 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import nnconv
+from nnconv.converter.emit import saving
 from nnconv.converter.frontends import document
 from nnconv.converter.frontends.onnx_model import loading, skimming
 from nnconv.validators.runner import scheduler
-from tests.validation.cases import WITH_FAULTY, relu, statuses
+from tests.validation.cases import WITH_FAULTY, relu, run, statuses
 
 
 @pytest.fixture
@@ -81,3 +82,13 @@ def test_a_crash_costs_one_case_when_they_are_sent_a_few_at_a_time(tmp_path, mon
     (path := tmp_path / "long.json").write_text(json.dumps(cases))
     report = nnconv.validate(path, devices="faulty:cpu", settings=WITH_FAULTY, jobs=2, runs=0)
     assert statuses(report) == ["crash" if i in (1, 4) else "pass" for i in range(9)]
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim:fp16"])
+def test_a_case_runs_from_weights_on_disk(model, monkeypatch, device):
+    whole = run(model, device)
+    monkeypatch.setattr(loading, "EXTERNAL_DATA_BYTES", 0)
+    monkeypatch.setattr(saving, "EXTERNAL_DATA_BYTES", 0)
+    with saving.sharing_weights():
+        result = run(model, device)
+    assert result.status.startswith("pass") and result.metrics == whole.metrics

@@ -9,6 +9,13 @@ import onnx
 import onnx_ir as ir
 
 from nnconv.converter.emit.saving import loadable
+<<<<<<< ours
+=======
+from nnconv.converter.errors import UnsupportedError
+from nnconv.converter.graph.weights import StoredTensor
+from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET
+from nnconv.converter.passes.framework import Context, Pass
+>>>>>>> theirs
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.settings import Settings
@@ -56,9 +63,19 @@ class RoundingDevice(Device):
     def load(self, model: bytes | Path, *, optimize: bool = True) -> Session:
         if isinstance(model, Path):
             parsed = ir.load(model)
+            for x in parsed.graph.initializers.values():
+                if isinstance(x.const_value, ir.ExternalTensor):
+                    x.const_value = _unmapped(x.const_value)
         else:
             parsed = ir.from_proto(onnx.load_from_string(model))
         return load_rounded(parsed, self.info.precision == "float16", self._threads)
+
+
+def _unmapped(tensor: ir.ExternalTensor) -> ir.LazyTensor:
+    """A mapped tensor stays in memory once it has been read, beside the runtime's copy."""
+    stored = StoredTensor(Path(tensor.path), tensor.offset or 0, tensor.dtype, tensor.shape.numpy())
+    # As a StoredTensor, `sharing_weights` would take it for a source's, and keep it.
+    return ir.LazyTensor(lambda: stored, tensor.dtype, tensor.shape)
 
 
 def load_rounded(model: ir.Model, everything: bool, threads: int | None = None) -> Session:
