@@ -88,8 +88,11 @@ class DeviceInfo:
     hardware: str
     precision: Literal["float32", "float16"] = "float32"
     """What float32 operators are computed in."""
-    kind: Literal["hardware", "software", "emulator", "simulation", "compiler"] = "hardware"
-    """An emulator is a vendor's own numerics without its chip. It has to be asked for by name."""
+    kind: Literal["hardware", "software", "emulator", "simulation", "compiler", "mixed"] = (
+        "hardware"
+    )
+    """An emulator is a vendor's own numerics without its chip. It has to be asked for by name.
+    A mixed device may move work to the CPU without saying so."""
     processor: Literal["cpu", "gpu", "npu"] = "cpu"
     """The class of device. A software WebGPU adapter stands in for a GPU."""
     options: RuntimeOptions = field(default_factory=dict, hash=False)

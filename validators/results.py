@@ -24,11 +24,12 @@ WHOLE_FILE = "(file)"
 type Label = Literal[
     "software", "emulator", "simulation", "compile-only", "constant", "no-device", "seeded",
     "reference", "shared", "tuned", "oracle-ort", "not-compared", "unvarying", "magnified",
-    "widened", "against",
+    "widened", "against", "mixed",
 ]  # fmt: skip
 LABELS: dict[Label, str] = {
     "software": "ran on a software adapter, not on hardware",
     "emulator": "ran on the vendor's emulator, not on hardware, and was not timed",
+    "mixed": "may have run on the CPU: the runtime places the work, and does not say where",
     "simulation": "simulated: no device ran",
     "compile-only": "given to the compiler only: nothing ran",
     "constant": "folded to a constant: the outputs depend on no input, so no kernel need have run",
@@ -44,11 +45,29 @@ LABELS: dict[Label, str] = {
     "shared": "timed while other jobs shared the machine",
     "tuned": "converted with a tuning file, which changed the model",
 }
+CAVEATS: dict[Label, str] = {
+    "software": "on a software adapter",
+    "emulator": "on an emulator",
+    "mixed": "that may have run on the CPU",
+    "simulation": "in a simulation",
+    "compile-only": "compile-only",
+    "constant": "folded to a constant",
+    "no-device": "that reached no device",
+    "seeded": "on seeded inputs",
+    "oracle-ort": "compared with ONNX Runtime",
+    "not-compared": "with an output not compared",
+    "unvarying": "whose outputs do not vary",
+    "magnified": "with a wider budget",
+    "widened": "whose float16 may have run in float32",
+    "tuned": "with a tuning file",
+}
+"""The labels that limit what a pass is worth, in brief. These show without -v."""
 KIND_LABELS: dict[str, tuple[Label, ...]] = {
     "software": ("software",),
     "emulator": ("emulator",),
     "simulation": ("simulation",),
     "compiler": ("compile-only",),
+    "mixed": ("mixed",),
 }
 """What every result from a device of each kind is labelled with."""
 UNTIMED_KINDS = {"emulator": "an emulator", "simulation": "a simulation"}
@@ -193,7 +212,7 @@ class DeviceUsed(msgspec.Struct, frozen=True, kw_only=True):
     precision: str | None = None
     options: dict[str, str] = {}
     """What --option gave."""
-    kind: Literal["hardware", "software", "emulator", "simulation", "compiler", "missing"]
+    kind: Literal["hardware", "software", "emulator", "simulation", "compiler", "mixed", "missing"]
     missing: str | None = None
     """Why the device could not be opened, under --skip-missing."""
 

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from nnconv.validators.reports import html, junit, markdown, terminal
 from nnconv.validators.reports import json as json_report
-from nnconv.validators.results import Latency
+from nnconv.validators.results import CAVEATS, LABELS, Latency
 from tests.conftest import ROOT
 from tests.validation.results import report, result
 
@@ -80,6 +80,20 @@ def test_the_terminal_has_a_column_for_each_device():
     assert heading.split() == ["file", "ort:cpu", "median", "ort:webgpu"]
     assert " ".join(first.split()) == "f.json 1 pass, 1 fail 0.020 ms 1 crash"
     assert f"IGNORED {SHOWN}" in terminal.render(REPORT, verbose=True)
+
+
+def test_a_run_that_passes_prints_its_table_and_one_line():
+    passed = report(result(labels=("reference", "shared"), rule="operators"))
+    assert terminal.render(passed).splitlines()[2:] == ["", "OK: 1 result in 0.0 s"]
+    for routine in ("computing in", "NumPy reference", "shared the machine", "had no tolerance"):
+        assert routine in terminal.render(passed, verbose=True)
+
+
+@pytest.mark.parametrize("label", sorted(LABELS.keys() - {"reference", "against", "shared"}))
+def test_a_label_that_limits_a_pass_always_shows(label):
+    passed = report(result(), result("other", "pass-fp16", labels=(label,), fails=False))
+    assert terminal.render(passed).endswith(f"; 1 pass-fp16, 1 {CAVEATS[label]}\n")
+    assert LABELS[label] in terminal.render(report(result(labels=(label,)), exit_status=1))
 
 
 def test_html_shows_names_as_text_and_loads_nothing():

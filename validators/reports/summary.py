@@ -7,6 +7,7 @@ from typing import Literal
 
 from nnconv.converter.errors import printable, quoted
 from nnconv.validators.results import (
+    CAVEATS,
     JUDGED,
     LABELS,
     RULES,
@@ -143,15 +144,27 @@ def tone(results: Sequence[Result]) -> Literal["good", "warn", "bad"]:
     return "good" if all(result.status == "pass" for result in results) else "warn"
 
 
-def notes(results: Sequence[Result]) -> Iterator[str]:
-    """What a reader has to know to weigh these results."""
-    labels = Counter(label for result in results for label in result.labels)
+def _count_labels(results: Sequence[Result]) -> Counter[str]:
+    return Counter(label for result in results for label in result.labels)
+
+
+def caveats(results: Sequence[Result]) -> str:
+    """`3 pass-fp16, 12 on an emulator`: all that sets these results apart from plain passes."""
+    counts = {status: n for status, n in count_statuses(results).items() if status != "pass"}
+    labels = _count_labels(results)
+    phrases = [*counts.items(), *((text, labels[label]) for label, text in CAVEATS.items())]
+    return ", ".join(f"{count:,} {text}" for text, count in phrases if count)
+
+
+def notes(results: Sequence[Result], *, routine: bool = True) -> Iterator[str]:
+    """What a reader has to know to weigh these results. `routine` adds how they were judged."""
+    labels = _count_labels(results)
     for label, meaning in LABELS.items():
-        if labels[label]:
+        if labels[label] and (routine or label in CAVEATS):
             yield f"{labels[label]:,} {meaning}"
     rules = Counter(result.rule for result in results)
     for rule, meaning in RULES.items():
-        if rules[rule] and rule in ("operators", "magnitude"):
+        if routine and rules[rule] and rule in ("operators", "magnitude"):
             yield f"{rules[rule]:,} had no tolerance: used {meaning}"
 
 

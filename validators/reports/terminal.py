@@ -10,9 +10,9 @@ _STYLES = {"bad": 31, "good": 32, "warn": 33, "bold": 1}
 
 
 def render(report: Report, *, verbose: bool = False, colour: bool = False) -> str:
-    """With `verbose`, every case is listed, not only those that fail."""
+    """With `verbose`, every case is listed and every device described, even if all is well."""
     page = _Page(report, colour)
-    sections = (page.table(), page.cases(verbose), page.totals())
+    sections = (page.table(), page.cases(verbose), page.totals(verbose))
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
@@ -50,14 +50,19 @@ class _Page:
         for name in self._report.ignored if verbose else ():
             yield f"IGNORED {printable(name)}"
 
-    def totals(self) -> Iterator[str]:
-        for device in self._report.devices:
-            results = self._report.on(device.name)
-            name = self._paint(summary.heading(device), "bold")
-            yield f"{name}: {summary.tally(results) or 'no results'}"
-            yield f"    {printable(summary.description(device))}"
-            yield from (f"    {note}" for note in summary.notes(results))
-        yield self._paint(summary.conclusion(self._report), summary.run_tone(self._report))
+    def totals(self, verbose: bool) -> Iterator[str]:
+        report = self._report
+        last_line = [summary.conclusion(report)]
+        for device in report.devices:
+            results = report.on(device.name)
+            if verbose or device.missing or not report.ok:
+                name = self._paint(summary.heading(device), "bold")
+                yield f"{name}: {summary.tally(results) or 'no results'}"
+                yield f"    {printable(summary.description(device))}"
+                yield from (f"    {note}" for note in summary.notes(results, routine=verbose))
+            elif caveats := summary.caveats(results):
+                last_line.append(f"{device.name}: {caveats}" if report.devices[1:] else caveats)
+        yield self._paint("; ".join(last_line), summary.run_tone(report))
 
     @staticmethod
     def _pad(texts: Sequence[str]) -> list[str]:

@@ -36,7 +36,7 @@ def render(report: Report, *, verbose: bool = False) -> str:
             lines += ["", printable(f"{result.file}: {result.case}")]
             lines += times_by_operator(result.layer_times).lines()
             lines += slowest_layers(result.layer_times, every=verbose).lines()
-        sections.append("\n".join([*lines, "", *_remarks(results)]).rstrip())
+        sections.append("\n".join([*lines, "", *_remarks(results, verbose)]).rstrip())
     threads = report.threads or "chosen by the runtime"
     sections.append(f"{summary.conclusion(report)}; threads: {threads}")
     return "\n\n".join(sections) + "\n"
@@ -97,7 +97,7 @@ def _mean_speed_up(results: Sequence[Result]) -> Ratio | None:
     return mean_ratio(ratios) if ratios else None
 
 
-def _remarks(results: Sequence[Result]) -> Iterator[str]:
+def _remarks(results: Sequence[Result], verbose: bool) -> Iterator[str]:
     for result in results:
         place = printable(f"{result.file}: {result.case}")
         if result.fails or (result.message and result.status in JUDGED):
@@ -109,7 +109,7 @@ def _remarks(results: Sequence[Result]) -> Iterator[str]:
     gain = _mean_speed_up(results)
     speed = f"; {ratio(gain)} the literal translation's speed, as a geometric mean" if gain else ""
     yield f"{summary.tally(results) or 'no results'}{speed}"
-    yield from summary.notes(results)
+    yield from summary.notes(results, routine=verbose)
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

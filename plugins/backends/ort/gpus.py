@@ -72,7 +72,7 @@ class CoreMl(OrtProvider):
 
     def _describe(self) -> DeviceInfo:
         hardware = "Core ML, which chooses between the GPU and the CPU"
-        return DeviceInfo(self.name, RUNTIME, hardware, processor="gpu")
+        return DeviceInfo(self.name, RUNTIME, hardware, kind="mixed", processor="gpu")
 
 
 class WebGpu(OrtProvider):
