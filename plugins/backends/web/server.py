@@ -1,12 +1,14 @@
 """A loopback server on a random port, which serves a list of files behind a random token."""
 
 import logging
+import mmap
 import secrets
 import threading
 from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any
 
 from websockets import Headers, Request, Response
 from websockets.sync.server import ServerConnection, serve
@@ -43,6 +45,7 @@ class Server:
             process_request=self._respond,
             compression=None,
             open_timeout=None,
+            close_timeout=None,  # which would also limit the time to send a file
             ping_interval=None,
             max_size=None,
             logger=_SILENT,
@@ -66,9 +69,15 @@ class Server:
             return None
         if not (is_ours and (path := self.files.get(name))):
             return connection.respond(HTTPStatus.NOT_FOUND, "")
-        body = path.read_bytes()
+        body = _mapped(path)
         content = {
             "Content-Type": _TYPES.get(path.suffix, "application/octet-stream"),
             "Content-Length": str(len(body)),
         }
         return Response(HTTPStatus.OK, "OK", Headers(_HEADERS | content), body)
+
+
+def _mapped(path: Path) -> Any:
+    """The response copies its body, so weights that were read would be held twice."""
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""
