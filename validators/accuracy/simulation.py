@@ -9,13 +9,7 @@ import onnx
 import onnx_ir as ir
 
 from nnconv.converter.emit.saving import loadable
-<<<<<<< ours
-=======
-from nnconv.converter.errors import UnsupportedError
 from nnconv.converter.graph.weights import StoredTensor
-from nnconv.converter.passes.fitting.old_opsets import OLDEST_REWRITTEN_OPSET
-from nnconv.converter.passes.framework import Context, Pass
->>>>>>> theirs
 from nnconv.converter.passes.opset_upgrade import emitter_for, upgrade
 from nnconv.converter.pipeline import convert_graph
 from nnconv.converter.settings import Settings
