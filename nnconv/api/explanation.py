@@ -70,7 +70,8 @@ def explain(
 
     @cache
     def validated() -> list[Result]:
-        given = {**shared, **criteria, "options": options, "verbose": verbose}
+        rules = [*map(str, run.criteria.require)]  # those that were given may be an iterator
+        given = {**shared, **criteria, "require": rules, "options": options, "verbose": verbose}
         return validate(path, devices=device, jobs=1, runs=0, **given).results
 
     if settings.tune or run.criteria.save_outputs:  # the experiments use the choices that it saves

@@ -311,6 +311,19 @@ def test_large_integers_that_differ_have_an_error(here):
     assert (result.status, result.metrics["y"]["max_abs"]) == ("fail", 1)
 
 
+def test_the_samples_give_the_outputs_that_the_other_model_lacks(here):
+    fewer = model(here / "fewer", signature="(float[1,n,8] x) => (float[1,n,8] y)", rest="")
+    for sign, status in ((1, "pass"), (-1, "fail")):
+        samples = save(here / status, [x | {"total": sign * x["x"].sum(1)} for x in draw()])
+        result = only("exact", data=samples, against=fewer)
+        assert (result.status, "not-compared" in result.labels) == (status, False)
+
+
+def test_explain_takes_its_rules_from_an_iterator(here):
+    (found,) = nnconv.explain("rough", data="data", against="exact", require=iter(["snr>=10"]))
+    assert found.status == "pass"
+
+
 def test_data_json_gives_the_tolerance_of_a_folder_of_samples(here):
     save(here / "golden", [x | {"y": x["x"]} for x in draw()])
     assert only("rough", data="golden").status == "fail"

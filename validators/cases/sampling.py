@@ -106,7 +106,9 @@ class Samples:
     def _completed(self, name: str, example: Example, all_inputs: Mapping[str, Array]) -> Sample:
         oracles = self._oracles
         if self.criteria.against is not None:
-            example = Example(example.inputs)
+            lacked = self.model.output_types.keys() - self.against.outputs if self.against else ()
+            own = {key: x for key, x in example.expected.items() if key in lacked}
+            example = Example(example.inputs, own)
             oracles = [Oracle("against", lambda inputs: self._other({**all_inputs, **inputs}))]
         elif not oracles and len(self) > 1 and self.model.output_types.keys() - example.expected:
             oracles = fastest_oracles(self.model, example.inputs, len(self))
