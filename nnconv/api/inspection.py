@@ -1,8 +1,7 @@
 """`nnconv inspect`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 import onnx_ir as ir
@@ -13,7 +12,6 @@ from nnconv.converter.frontends.formats import read_sources
 from nnconv.converter.graph.datatypes import Array, type_name
 from nnconv.converter.graph.dims import Shape
 from nnconv.converter.passes.fitting.places import place_of
-from nnconv.converter.passes.framework import Context, Pass
 from nnconv.converter.passes.precision.limits import LARGEST
 from nnconv.converter.passes.precision.probes import measure_peaks
 from nnconv.converter.pipeline import convert_graph
@@ -177,17 +175,9 @@ def _try_converting(
 ) -> tuple[list[NnconvError], Sequence[str]]:
     """Every fitting pass runs, even after one has refused. Returns the errors and the notes."""
     errors: list[NnconvError] = []
-
-    def run_on(step: Pass, context: Context) -> int:
-        try:
-            return step.run(context)
-        except UnsupportedError as error:
-            errors.append(error)
-            return 0
-
-    fitting = [replace(step, run=partial(run_on, step)) for step in target.fitting]
+    lenient = target.past_refusals(lambda error, _: errors.append(error))
     try:
-        conversion = convert_graph(model.for_lowering(), replace(target, fitting=fitting), settings)
+        conversion = convert_graph(model.for_lowering(), lenient, settings)
     except NnconvError as error:
         return [*errors, error], []
     return errors, conversion.notes
