@@ -253,7 +253,7 @@ def test_an_input_with_no_shape_takes_that_of_its_data(folder, write, statuses):
 
 def test_archives_are_never_unpickled(folder, results):
     np.savez(folder / "inputs.npz", x=np.array([{}], object))
-    assert "inputs.npz is not a .npz archive of numbers" in results(folder)["net"].message
+    assert "inputs.npz: it is not a .npz archive of numbers" in results(folder)["net"].message
 
 
 def test_each_data_set_is_a_case(folder, write, statuses):
