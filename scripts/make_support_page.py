@@ -87,7 +87,7 @@ CAUSES = [
     ),
     (
         "ort:qnn",
-        "^(cast|sin|cos|tan) float32",
+        r"^(cast|sin|cos|tan) float32 \dD",
         "the input is rounded to float16, and the function magnifies that",
     ),
     (
@@ -95,6 +95,12 @@ CAUSES = [
         "^(gemm|pow|reduceProduct|reduceSumSquare|(de)?quantizeLinear int32)",
         "the values are beyond float16's range",
     ),
+    (
+        "ort:qnn",
+        "^(cast .* overflow|isNaN|reduceLogSum)",
+        "its float16 has a short range, and no infinity or NaN",
+    ),
+    ("ort:qnn", "^gelu float32 tails", "the kernel gives 0 for results of about 0.0001"),
     ("ort:qnn", "^quantized tanh", "float16 rounding moves a result to the next level"),
 ]
 
