@@ -44,6 +44,7 @@ HOW = {
     "hardware": "real hardware: {}",
     "software": "a software adapter: no GPU ran it",
     "emulator": "the vendor's emulator of a {}: no chip ran it",
+    "mixed": "{}",
     "compiler": "nothing ran: {}",
 }
 NEVER_RUN = {
@@ -54,6 +55,8 @@ NEVER_RUN = {
     "ort:webgpu": "The software adapter above",
     "ort:qnn": "The emulator above. Finding a real NPU is written from the provider's source",
     "ort:coreml": "ONNX Runtime's documentation",
+    "web:webgpu": "Software adapters, in [browsers](browser.md)",
+    "web:webnn": "A check of 60 of WPT's cases, on a CPU, in a third party's build of Chromium",
     "openvino:gpu": "OpenVINO's documentation; the code is that of `openvino:cpu`",
     "openvino:npu": "The compiler above, under Wine, and the plugin's source. Running and loading "
     "a blob are the code of `openvino:cpu`",
