@@ -39,6 +39,10 @@ def recurrent(op_type, gates, directions, steps=3):
     return [op_type, *operands, *states, *[noise(directions, 12)] * (op_type == "LSTM")]
 
 
+def levels(*shape):
+    return noise(*shape, dtype=np.uint8), np.float32(0.021), np.uint8(120)
+
+
 CASES = [
     case("Abs", edges(np.int32)),
     case("Abs", edges(np.uint32)),
@@ -78,6 +82,15 @@ CASES = [
     case("Trilu", INTS, upper=0),
     case("Unsqueeze", INTS, [1]),
     case("Xor", *TRUTH),
+    case("Celu", noise(9), alpha=0.5, tolerance=1e-6),
+    case("DynamicQuantizeLinear", noise(9), outputs=3, tolerance=1e-6),
+    case("Mean", noise(2, 3), noise(3), noise(2, 1), tolerance=1e-6),
+    case("Mish", noise(9), tolerance=1e-6),
+    case("QLinearConv", *levels(1, 2, 3, 3), *levels(3, 2, 2, 2), np.float32(0.3), np.uint8(128)),
+    case("QLinearMatMul", *levels(2, 3), *levels(3, 4), np.float32(0.3), np.uint8(128)),
+    case("ReduceLogSum", abs(noise(3, 4)), [1], tolerance=1e-6),
+    case("ReduceProd", noise(3, 5), [1], tolerance=1e-6),
+    case("Tan", noise(9), tolerance=1e-5),
     case(*recurrent("GRU", 3, 1), outputs=2, hidden_size=4, tolerance=1e-5),
     case(
         *recurrent("GRU", 3, 2),
