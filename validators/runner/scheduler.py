@@ -86,8 +86,8 @@ class Scheduler:
             self._assign(next(idle, None) or self._pool.start(), self._queue.popleft())
 
     def _assign(self, worker: Worker, task: _Task) -> None:
-        indices = task.pending and [*islice(task.pending, _MOST_CASES_SENT)]
-        worker.send(task.batch._replace(indices=indices or None), START_SECONDS)
+        indices = [*islice(task.pending, _MOST_CASES_SENT)] if task.pending else task.batch.indices
+        worker.send(task.batch._replace(indices=indices), START_SECONDS)
         self._busy[worker] = task
         if len(self._busy) > 1:
             for each in self._busy.values():
