@@ -69,6 +69,7 @@ def _starting_quickly(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**arguments: object) -> None:
         import_onnxscript()
+        gc.freeze()  # or the remaining imports would set off a search of all these for cycles
         command(**arguments)
 
     return run
