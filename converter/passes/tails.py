@@ -21,7 +21,7 @@ import onnx_ir as ir
 from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.emit.traits import RESHAPES
 from nnconv.converter.graph.datatypes import FLOAT32
-from nnconv.converter.passes.framework import Context, Pass, Rule, rewrite
+from nnconv.converter.passes.framework import OLDEST_OPTIMIZED_OPSET, Context, Pass, Rule, rewrite
 from nnconv.converter.passes.matching import (
     attribute,
     constant_of,
@@ -85,11 +85,7 @@ def _softplus(op: Emitter, x: ir.Value) -> ir.Value:
     return op.Add(op.Relu(x), op.Mul(twice, op.Add(series, 1.0)))
 
 
-_TAILS: dict[str, Callable[[Emitter, ir.Value], ir.Value]] = {
-    "Gelu": _gelu,
-    "Sigmoid": _sigmoid,
-    "Softplus": _softplus,
-}
+_TAILS: dict[str, Callable[[Emitter, ir.Value], ir.Value]] = {"Gelu": _gelu, "Sigmoid": _sigmoid}
 
 
 def _is_hidden(x: ir.Value, depth: int = _LONGEST_RUN) -> bool:
@@ -138,11 +134,20 @@ def _keep_tail(context: Context, node: ir.Node) -> ir.Value | None:
     x = node.inputs[0]
     if x is None or x.dtype != FLOAT32 or attribute(node, "approximate", "none") != "none":
         return None
-    # Where Softplus's kernel is replaced, its error is 4e-6.
-    if node.op_type != "Softplus" and _is_hidden(node.outputs[0]):
+    if _is_hidden(node.outputs[0]):
         return None
     context.note(f"{node.op_type} is written out to meet WebNN's accuracy; {_FAST_MATH}")
     return _TAILS[node.op_type](context.op, x)
+
+
+def _replace_softplus(context: Context, node: ir.Node) -> ir.Value | None:
+    """A kernel that is off by 4e-6 meets no source's contract. In a Mish it is fused away."""
+    x = operand(node, 0)
+    is_in_mish = context.may_change.tails and sole_user(node.outputs[0], "Tanh") is not None
+    if x.dtype != FLOAT32 or is_in_mish or context.op.opset < OLDEST_OPTIMIZED_OPSET:
+        return None
+    context.note("Softplus is written out, since the kernel loses small results")
+    return _softplus(context.op, x)
 
 
 def _subtract_mean_first(context: Context, node: ir.Node) -> ir.Value | None:
@@ -173,6 +178,7 @@ def _centre_first(context: Context, node: ir.Node) -> ir.Value | None:
 
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(_TAILS, _keep_tail),
+    "Softplus": _replace_softplus,
     "BatchNormalization": _subtract_mean_first,
     "LayerNormalization": _centre_first,
 }
@@ -181,6 +187,8 @@ _RULES: dict[str, Rule] = {
 def exact_tails(*op_types: str) -> Pass:
     """The pass for a device whose kernels for these operators miss WPT's budgets."""
     rules = {op_type: _RULES[op_type] for op_type in op_types}
+    always = {op_type: rule for op_type, rule in rules.items() if op_type == "Softplus"}
     return Pass(
-        "exact-tails", lambda context: 0 if context.may_change.tails else rewrite(context, rules)
+        "exact-tails",
+        lambda context: rewrite(context, always if context.may_change.tails else rules),
     )

@@ -257,6 +257,19 @@ def test_a_value_outlives_the_test_of_whether_it_is_finite(cpu, openvino, test, 
     assert_same(got, run(cpu, model, inputs))
 
 
+@pytest.mark.parametrize("opset", [7, 21])
+def test_softplus_keeps_its_small_results(openvino, opset):
+    model = parse("(float[N] x) => (float[N] y) { y = Softplus(x) }", opset)
+    x = np.float32([*np.linspace(-80, 100, 500), -np.inf, np.inf])
+    (y,) = run(openvino, fitted(model, openvino_cpu.TARGET), {"x": x})
+    np.testing.assert_allclose(y, np.logaddexp(0, x.astype(np.float64)), rtol=1e-5, atol=1e-37)
+
+
+def test_a_mish_keeps_the_softplus_that_the_runtime_fuses():
+    model = parse("(float[4] x) => (float[4] y) { s = Softplus(x)  t = Tanh(s)  y = Mul(x, t) }")
+    assert "Softplus" in operators(fitted(model, openvino_cpu.TARGET))
+
+
 def test_ties_are_quantized_by_an_exact_scale(openvino):
     model = parse("(float[6] x) => (uint8[6] y) { y, s, z = DynamicQuantizeLinear(x) }", 11)
     inputs = {"x": np.float32([0, 2, -3, -2.5, 1.34, 0.5])}
