@@ -218,7 +218,7 @@ class WebNN(Accelerator):
     def _describe(self) -> DeviceInfo:
         asked: Any = self._given["deviceType"]
         hardware = f"WebNN, asked for the {asked.upper()}; the browser does not say where nodes run"
-        return replace(super()._describe(), hardware=hardware, processor=asked)
+        return replace(super()._describe(), hardware=hardware, kind="mixed", processor=asked)
 
 
 def open_device(
