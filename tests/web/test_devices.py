@@ -10,8 +10,8 @@ import onnx
 import pytest
 
 from nnconv.plugins.backend import MissingDeviceError, UnsupportedError
-from nnconv.plugins.devices import open_device
-from tests.devices.models import assert_same, noise, one_node, parse, run
+from nnconv.plugins.devices import open_device, target_for
+from tests.devices.models import assert_same, fitted, noise, one_node, parse, reference, run
 
 ABS = parse("(float[2] x) => (float[2] y) { y = Abs(x) }").SerializeToString()
 X = {"x": np.float32([-1, 2])}
@@ -92,6 +92,35 @@ def test_the_profile_names_each_node(wasm):
     model, inputs = one_node("Softmax", noise(64, 64))
     (kernel,) = wasm.profile(model.SerializeToString(), inputs, 0.01)
     assert kernel.kind == "Softmax" and "node" in kernel.names
+
+
+def assert_right_once_fitted(device, plugins, model, x, expected=None):
+    got = run(device, fitted(model, target_for(device.info.name, plugins.backends)), {"x": x})
+    assert_same(got, expected or reference(model, {"x": x}), 1e-6)
+
+
+@pytest.mark.parametrize("name", ["wasm", "webgpu"])
+@pytest.mark.parametrize("zeros", [1, 2])
+@pytest.mark.parametrize("pool", ["MaxPool<", "AveragePool<", "AveragePool<ceil_mode=1, "])
+def test_a_pool_counts_the_zeros_of_a_pad(request, plugins, name, zeros, pool):
+    model = parse(f"""(float[1,1,3,3] x) => (float[1,1,h,w] y)
+        <int64[8] pads = {{0, 0, 0, 0, 0, 0, {zeros}, {zeros}}}> {{
+        a = Pad(x, pads)  y = {pool}kernel_shape=[2, 2], strides=[3, 2]>(a) }}""")
+    x = -1 - abs(noise(1, 1, 3, 3))
+    assert_right_once_fitted(request.getfixturevalue(name), plugins, model, x)
+
+
+def test_float16_is_quantized_by_a_float32_scale(wasm, plugins):
+    text = "(float16[2] x) => (uint8[2] y) <float s = {0.5}> { y = QuantizeLinear(x, s) }"
+    assert_right_once_fitted(wasm, plugins, parse(text, 23), np.float16([1, 3]), [np.uint8([2, 6])])
+
+
+def test_webgpu_takes_an_old_clip_and_normalizes_a_vector(webgpu, plugins):
+    model = parse("(float[2] x) => (float[2] y) { y = Clip<min=0.0, max=1.0>(x) }", 10)
+    assert_right_once_fitted(webgpu, plugins, model, X["x"])
+    model = parse("""(float[2] x) => (float[2] y) <float[1] a = {2}, float[1] b = {4}> {
+        y = BatchNormalization<epsilon=0.0>(x, a, a, a, b) }""")
+    assert_right_once_fitted(webgpu, plugins, model, X["x"], [X["x"]])
 
 
 def test_webgpu_falls_back_only_when_asked(webgpu):

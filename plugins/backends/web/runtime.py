@@ -25,6 +25,7 @@ _REFUSAL = re.compile(
     re.IGNORECASE,
 )
 _STATUS_PREFIX = re.compile(r"^.*?ERROR_CODE: \d+, ERROR_MESSAGE: ")
+_ASSERTION = re.compile(r"/\S+:\d+ .* was false\. (?=\S)")  # a place in the C++ source
 
 
 class Runtime:
@@ -51,7 +52,8 @@ class Runtime:
         try:
             return tab.call("runtime.js", function, **arguments)
         except PageError as error:
-            text, reason = str(error), _STATUS_PREFIX.sub("", str(error)).strip()
+            text = str(error)
+        reason = _ASSERTION.sub("", _STATUS_PREFIX.sub("", text)).strip()
         is_out_of_memory, is_refusal = _OUT_OF_MEMORY.search(text), _REFUSAL.search(text)
         # After a trap, a bad shader or a lost GPU, the library's state cannot be trusted.
         if is_out_of_memory or not (is_refusal or _STATUS_PREFIX.match(text)):

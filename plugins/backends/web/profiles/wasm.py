@@ -1,17 +1,18 @@
-"""onnxruntime-web's WebAssembly provider: ONNX Runtime's CPU provider, with other kernels."""
+"""onnxruntime-web's WebAssembly provider. All the limits and faults of `ort:cpu` apply too."""
 
 from dataclasses import replace
 from typing import Any
 
 from nnconv.plugins.api import Pass
-from nnconv.plugins.backend import Int8Scheme, PermutationSite
+from nnconv.plugins.backend import Int8Scheme, PermutationSite, Profile, fit, workarounds_in
 from nnconv.plugins.backends.ort.profiles import cpu
+from nnconv.plugins.backends.web import workarounds
 from nnconv.plugins.backends.web.forms.activations import vectorise_activations
 from nnconv.plugins.backends.web.forms.choosing import choose_convolutions
 from nnconv.plugins.backends.web.forms.dead_channels import remove_dead_channels
 from nnconv.plugins.backends.web.forms.gathered_pixels import GATHER_PIXELS_FIRST
 
-PROFILE = cpu.PROFILE
+PROFILE = Profile(workarounds=workarounds_in(workarounds), seen_in=workarounds.fault.seen_in)
 _NARROW = 6
 
 
@@ -28,6 +29,7 @@ def _fastest_permutation(**facts: Any) -> str:
 TARGET = replace(
     cpu.TARGET,
     name="web:wasm",
+    fitting=[fit(PROFILE), *cpu.TARGET.fitting],
     forms={"permutation": _fastest_permutation},
     fast_forms=[
         Pass("remove dead channels", remove_dead_channels, fewest_nodes=2),

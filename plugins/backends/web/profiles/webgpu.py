@@ -5,11 +5,10 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from nnconv.plugins import api
-from nnconv.plugins.backend import Faults, Profile, decompositions, fit
+from nnconv.plugins.backend import Profile, decompositions, fit
 from nnconv.plugins.backends.ort.profiles import webgpu
 from nnconv.plugins.backends.web.forms.gathered_pixels import GATHER_PIXELS_FIRST
-
-fault = Faults(seen_in="onnxruntime-web 1.31.1")
+from nnconv.plugins.backends.web.workarounds import fault, pool_apart_from_pad
 
 
 @fault("Clip Upsample", api.FLOATS, "there is no kernel before opset 11")
@@ -24,7 +23,9 @@ def normalize_a_vector(context: api.Context, node: ir.Node) -> ir.Value | None:
     return decompositions.batch_normalization(context, node) if is_vector else None
 
 
-PROFILE = Profile(workarounds=[in_a_newer_opset, normalize_a_vector], seen_in=fault.seen_in)
+PROFILE = Profile(
+    workarounds=[in_a_newer_opset, normalize_a_vector, pool_apart_from_pad], seen_in=fault.seen_in
+)
 
 TARGET = replace(
     webgpu.TARGET,
