@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nnconv.converter.errors import UnsupportedError
 from tests.devices.models import fitted, noise, one_node, opened, operators, parse, reference, run
 
 F = np.float32
@@ -130,6 +131,23 @@ MODELS = {
     ),
     "zeros at the end": one_node("Pad", noise(1, 8, 4, 7), [0, 0, 2, 0, 0, 0, 2, 2]),
     "constant negative places": one_node("GatherND", noise(4, 2), [[-1, -2], [0, 1]]),
+    "a place on an axis of one": one_node("GatherND", noise(4, 1), [[3, 0], [1, -1]]),
+    "rows of an axis of one": one_node("GatherND", noise(1, 4), np.array([[0], [0]])),
+    "a negative class": one_node("OneHot", np.array([[0, -1], [5, -3]]), 3, [F(2), F(7)], axis=1),
+    "unequal pads of a 3-D transposed convolution": one_node(
+        "ConvTranspose",
+        abs(noise(1, 2, 2, 3, 2)),
+        constant(abs(noise(2, 3, 2, 3, 3))),
+        strides=[1, 3, 3],
+        pads=[0, 1, 0, 1, 0, 0],
+    ),
+    "SAME padding of a 3-D transposed convolution": one_node(
+        "ConvTranspose",
+        abs(noise(1, 2, 2, 3, 2)),
+        constant(abs(noise(2, 3, 3, 3, 3))),
+        strides=[2, 2, 2],
+        auto_pad="SAME_UPPER",
+    ),
     "a negative row": one_node("Gather", noise(4, 3), ints(-1, 2)),
     "strides beyond the filter": one_node(
         "Conv", abs(IMAGE), constant(abs(noise(8, 3, 1, 2))), strides=[3, 2], auto_pad="SAME_LOWER"
@@ -183,3 +201,10 @@ def test_a_quantized_operator_stays_one_integer_kernel(npu, target, layer):
     assert operators(converted) == operators(model)
     (got,), (expected,) = run(npu, converted, inputs), reference(model, inputs)
     assert abs(got - expected).max() <= 0.032  # one level
+
+
+def test_a_3d_transposed_convolution_that_it_gets_wrong_is_refused(target):
+    filter = constant(noise(2, 3, 2, 2, 1))
+    model, _ = one_node("ConvTranspose", noise(1, 2, 2, 3, 2), filter, strides=[1, 1, 3])
+    with pytest.raises(UnsupportedError, match="stride exceeds its filter"):
+        fitted(model, target)

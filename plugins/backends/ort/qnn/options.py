@@ -30,6 +30,7 @@ from nnconv.plugins.backends.ort.workarounds.barriers import barrier
 
 _LENGTHS, _PEEPHOLES = 4, 7
 _TINY_EPSILON = 1e-30
+_NEGATIVE_INDICES_OPSET = 11
 
 
 @fault("Max Min Sum", FLOATS, "a single operand is refused")
@@ -133,3 +134,30 @@ def first_index_of_reversed(context: Context, node: Node) -> Value | None:
     axis = attribute(node, "axis", 0)
     backwards = op.Gather(x, op.const(np.arange(shape[axis])[::-1], INT32), axis=axis)
     return op.Sub(shape[axis] - 1, again(op, node, backwards, select_last_index=None)[0])
+
+
+@fault("GatherND", PROFILED, "indexing an axis of one element gives zeros")
+def gather_from_longer_axes(context: Context, node: Node) -> list[Value] | None:
+    """That element is there twice, so both 0 and -1 find it."""
+    x, indices = operands(node)
+    shape, places, first = static_shape(x), static_shape(indices), attribute(node, "batch_dims", 0)
+    if shape is None or places is None:
+        return None
+    repeats = [1 + (size == 1 and 0 <= i - first < places[-1]) for i, size in enumerate(shape)]
+    return again(context.op, node, context.op.Tile(x, repeats), indices) if 2 in repeats else None
+
+
+@fault("OneHot", PROFILED, "a negative index selects nothing")
+def one_hot_by_comparing(context: Context, node: Node) -> Value | None:
+    op, (indices, _, values) = context.op, operands(node)
+    shape = static_shape(node.outputs[0])
+    if shape is None or op.opset < _NEGATIVE_INDICES_OPSET:
+        return None
+    axis = attribute(node, "axis", -1) % len(shape)
+    places = np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
+    chosen = op.Unsqueeze(op.cast(indices, INT32), [axis])
+    from_start, from_end = (
+        op.Equal(chosen, op.const(x, INT32)) for x in (places, places - shape[axis])
+    )
+    off, on = (op.Slice(values, [i], [i + 1]) for i in (0, 1))
+    return op.Where(op.Or(from_start, from_end), on, off)

@@ -6,6 +6,7 @@ from nnconv.plugins.api import (
     FLOATS,
     Context,
     Node,
+    UnsupportedError,
     Value,
     again,
     attribute,
@@ -95,3 +96,19 @@ def transpose_as_one_group(context: Context, node: Node) -> list[Value] | None:
     blocks = np.kron(np.eye(groups), np.ones((shape[0] // groups, shape[1])))
     mask = op.const(blocks.reshape(*blocks.shape, *ones), filter.dtype)
     return again(op, node, x, op.Mul(op.Tile(filter, [1, groups, *ones]), mask), *bias, group=None)
+
+
+@fault("ConvTranspose", FLOATS, "in 3-D, a stride beyond the filter misplaces the results")
+def refuse_stride_beyond_filter(context: Context, node: Node) -> None:
+    strides = attribute(node, "strides", 1)
+    if rank(node.inputs[0]) == 5 and np.greater(strides, windows.extents_of(node)).any():
+        raise UnsupportedError("has no 3-D ConvTranspose whose stride exceeds its filter")
+
+
+@fault("ConvTranspose", FLOATS, "in 3-D, unequal pads misplace the results")
+def crop_unequal_pads(context: Context, node: Node) -> Value | list[Value] | None:
+    if rank(node.inputs[0]) != 5:
+        return None
+    if len({*attribute(node, "pads", ())}) > 1:
+        return windows.crop_after_transposed(context, node)
+    return windows.transposed_with_plain_pads(context, node)
