@@ -28,6 +28,12 @@ def test_a_listed_file_is_served_on_loopback(server):
     assert get(server, "/{token}/listed.wasm") == (200, "application/wasm", b"listed.wasm")
 
 
+def test_the_url_for_a_command_line_works_once(server):
+    path = urlsplit(server.single_use_url("listed.wasm")).path
+    assert urlsplit(server.url).path.strip("/") not in path
+    assert [get(server, path)[0] for _ in range(2)] == [303, 404]
+
+
 @pytest.mark.parametrize(
     "path",
     [

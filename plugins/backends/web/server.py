@@ -9,6 +9,7 @@ from http import HTTPStatus
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
+from urllib.parse import urljoin
 
 from websockets import Headers, Request, Response
 from websockets.sync.server import ServerConnection, serve
@@ -37,6 +38,7 @@ class Server:
         self.connections: SimpleQueue[ServerConnection] = SimpleQueue()
         """Each WebSocket that a page has opened."""
         self._token = secrets.token_urlsafe()
+        self._redirects: dict[str, str] = {}
         self._closed = threading.Event()
         self._server = serve(
             self._hand_over,
@@ -53,6 +55,12 @@ class Server:
         self.url = f"http://127.0.0.1:{self._server.socket.getsockname()[1]}/{self._token}/"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
+    def single_use_url(self, name: str) -> str:
+        """Leads to a file once. Any user can read a command line, so the token stays out of it."""
+        path = f"/{secrets.token_urlsafe()}"
+        self._redirects[path] = self.url + name
+        return urljoin(self.url, path)
+
     def close(self) -> None:
         self._closed.set()
         self._server.shutdown()
@@ -63,6 +71,10 @@ class Server:
 
     def _respond(self, connection: ServerConnection, request: Request) -> Response | None:
         """None lets the request become a WebSocket."""
+        if target := self._redirects.pop(request.path, None):
+            redirect = connection.respond(HTTPStatus.SEE_OTHER, "")
+            redirect.headers["Location"] = target
+            return redirect
         token, _, name = request.path.removeprefix("/").partition("/")
         is_ours = secrets.compare_digest(ascii(token), ascii(self._token))
         if is_ours and name == "socket":

@@ -33,7 +33,7 @@ class Tab:
         with contextlib.ExitStack() as stack:
             self._server = Server({**{x.name: x for x in _PAGE.iterdir()}, **files})
             stack.callback(self._server.close)
-            browser = Browser(program, f"{self._server.url}index.html", gpu=gpu)
+            browser = Browser(program, self._server.single_use_url("index.html"), gpu=gpu)
             stack.callback(browser.close)
             self._socket = self._wait_for_page(browser, program)
             self._resources = stack.pop_all()
