@@ -1,6 +1,7 @@
 """Each wasm form keeps the result, and is written only where the policy allows it."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -101,6 +102,15 @@ def test_less_is_computed_if_the_policy_allows(name, function, changes):
     for change in changes:
         policy = replace(FAST_MATH, **{change: False})
         assert name not in forms_taken(function, (1, 4, 8, 8), policy)
+
+
+def test_an_open_size_is_taken_to_be_small_after_many_strides():
+    def model(op, x, stride):
+        return conv(op, op.MaxPool(x, kernel_shape=[1, 1], strides=[stride] * 2), 64, 3)
+
+    for stride, is_taken in [(1, True), (32, False)]:
+        taken = forms_taken(partial(model, stride=stride), (1, 64, "H", "W"), FAST_MATH)
+        assert ("winograd" in taken) == is_taken
 
 
 def test_only_channels_that_cannot_matter_are_removed():

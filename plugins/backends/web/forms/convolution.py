@@ -34,7 +34,7 @@ _PRODUCT, _VECTOR_PRODUCT, _PACKING = 0.08, 0.075, 0.1
 _SPILL, _CACHED_ELEMENTS = 0.8, 500_000  # to write an element past the cache, and read it again
 # The matrix kernel computes 2 rows by 16 columns at a time.
 _ROWS, _COLUMNS = 2, 16
-_ASSUMED_SIZE = 32
+_SMALL_IMAGE, _LARGEST_GUESS, _MOST_STEPS = 128, 32, 200
 
 
 class Form(NamedTuple):
@@ -73,7 +73,7 @@ class Convolution:
             return None
         if "SAME" in attribute(node, "auto_pad", "") or max(attribute(node, "dilations", [1])) > 1:
             return None
-        height, width = (size if isinstance(size, int) else _ASSUMED_SIZE for size in sizes[2:])
+        height, width = (size if isinstance(size, int) else _guess(node) for size in sizes[2:])
         known = (*sizes[2:], *(dims(x) or [None] * 4)[2:])
         return cls(
             x,
@@ -127,6 +127,16 @@ class Convolution:
     def emit_sum(self, op: Emitter, planes: ir.Value) -> ir.Value:
         ones = op.const(np.ones((1, 1, *self.window)), FLOAT32)
         return replace(self, x=planes, weights=ones).emit(op)
+
+
+def _guess(node: ir.Node | None) -> int:
+    """A size for an open dimension: what the strides so far would leave of a small image."""
+    size = _SMALL_IMAGE
+    for _ in range(_MOST_STEPS):
+        if node is None or not (x := optional_operand(node, 0)):
+            break
+        size, node = size // max(attribute(node, "strides", [1])), x.producer()
+    return min(max(size, 1), _LARGEST_GUESS)
 
 
 def product_cost(rows: int, depth: int, columns: int) -> float:
