@@ -42,7 +42,7 @@ def serialize(model: ir.Model) -> bytes:
 @contextmanager
 def loadable(model: ir.Model) -> Iterator[bytes | Path]:
     """The checked model as a runtime takes it: bytes, or a temporary file if it is large."""
-    if _weight_bytes(model) <= EXTERNAL_DATA_BYTES:
+    if weight_bytes(model) <= EXTERNAL_DATA_BYTES:
         yield serialize(model)
         return
     if (shared := _shared.get()) and shared.process == os.getpid():
@@ -118,7 +118,7 @@ def stage(
     """`save`, as one of several files that appear together or not at all."""
     with reported_as_unwritable(path):
         large = _large_weights(model)
-        if large and _weight_bytes(model) > external_above:
+        if large and weight_bytes(model) > external_above:
             return [path, _stage_with_data_file(staging, model, path, large)]
         staging.write(path, serialize(model))
         if path.exists() and _data_files(path):
@@ -199,7 +199,7 @@ def _large_weights(model: ir.Model) -> dict[ir.Value, ir.TensorProtocol]:
     return {x: t for x, t in _weights(model) if t.nbytes >= _SMALLEST_EXTERNAL_TENSOR}
 
 
-def _weight_bytes(model: ir.Model) -> int:
+def weight_bytes(model: ir.Model) -> int:
     return sum(tensor.nbytes for _, tensor in _weights(model))
 
 

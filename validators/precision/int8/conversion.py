@@ -27,7 +27,7 @@ from nnconv.validators.precision.int8 import report
 from nnconv.validators.precision.int8.calibration import Tensors, calibrate
 from nnconv.validators.precision.int8.checking import Checker, inputs_of, split
 from nnconv.validators.precision.int8.preparation import prepare
-from nnconv.validators.precision.int8.running import load_as_it_is, unchecked_file
+from nnconv.validators.precision.int8.running import load_as_it_is, unchecked
 from nnconv.validators.precision.int8.search import Search
 from nnconv.validators.precision.request import Checked, Request
 
@@ -103,8 +103,8 @@ def _loader(
     device = resources.enter_context(closing(open_device(request.target.name, backends, threads=1)))
 
     def load(model: ir.Model) -> Run:
-        with unchecked_file(model) as path:
-            session, busy = device.load(path), Lock()
+        with unchecked(model) as stored:
+            session, busy = device.load(stored), Lock()
 
         def run(inputs: Tensors) -> dict[str, Array]:
             with busy:  # only ONNX Runtime's sessions are known to take several runs at once

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
+from nnconv.converter.emit.saving import weight_bytes
 from nnconv.converter.errors import CheckFailed, quoted
 from nnconv.converter.passes.fitting.places import place_of
 from nnconv.converter.quantization.layers import Layer
@@ -72,5 +73,5 @@ def _name(layer: Layer) -> str:
 
 
 def _size(model: ir.Model) -> str:
-    size = sum(x.const_value.nbytes for x in model.graph.initializers.values() if x.const_value)
+    size = weight_bytes(model)
     return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from nnconv.converter.emit.saving import weight_bytes
 from nnconv.validators.accuracy.simulation import fitted_for_cpu
 from nnconv.validators.models.oracle import Run, load_on_cpu
 
+_MOST_BYTES_IN_MEMORY = 1 << 30
 # Runtimes read shapes, axes and scales from small constants only if those are in the model.
 _SMALLEST_EXTERNAL_TENSOR = 1 << 16
 # Each run holds a sample's tensors.
@@ -26,8 +28,14 @@ def side_by_side[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterat
 
 
 @contextmanager
-def unchecked_file(model: ir.Model) -> Iterator[Path]:
-    """ONNX's check would refuse the inner tensors that are made outputs, if a rank is not known."""
+def unchecked(model: ir.Model) -> Iterator[bytes | Path]:
+    """`loadable` without ONNX's check, which refuses an output whose rank is not known.
+
+    Bytes serve for as long as they can: Windows does not delete a file that a session has mapped.
+    """
+    if weight_bytes(model) <= _MOST_BYTES_IN_MEMORY:
+        yield ir.to_proto(model).SerializeToString()
+        return
     with tempfile.TemporaryDirectory(prefix="nnconv-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "model.onnx")
         ir.save(model, path, external_data="data", size_threshold_bytes=_SMALLEST_EXTERNAL_TENSOR)
@@ -36,8 +44,8 @@ def unchecked_file(model: ir.Model) -> Iterator[Path]:
 
 def load_as_it_is(model: ir.Model) -> Run:
     """On ONNX Runtime's CPU provider."""
-    with unchecked_file(model) as path:
-        return load_on_cpu(path, threads=1)
+    with unchecked(model) as stored:
+        return load_on_cpu(stored, threads=1)
 
 
 def load_fitted(model: ir.Model) -> Run:
