@@ -1,3 +1,3 @@
 """Reads graphs, lowers them to ONNX, rewrites them for a target and saves them."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
