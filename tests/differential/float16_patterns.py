@@ -105,6 +105,17 @@ def one_mask(s):
     return _softmax(s, _masked(s, s.normal(3, 2, 6, 6, scale=3), s.pick(LOWEST, -1e9, -1e30)))
 
 
+def mask_of_a_log_softmax(s):
+    op, x = s.op, _masked(s, s.normal(3, 2, 6, 6, scale=3), s.pick(LOWEST, -1e9))
+    x = s.pick(lambda: x, lambda: op.Where(np.tril(np.ones((6, 6), bool)), x, -1e20))()
+
+    def in_pieces():
+        shifted = op.Sub(x, s.reduce("ReduceMax", x, axis=3))
+        return op.Sub(shifted, op.Log(s.reduce("ReduceSum", op.Exp(shifted), axis=3)))
+
+    return op.Exp(s.pick(lambda: op.LogSoftmax(x, axis=3), in_pieces)())
+
+
 def mask_that_keeps_its_scores(s):
     """In quarters, which float32 can add to either fill without rounding."""
     scores = s.input(s.rng.integers(-16, 16, (3, 2, 6, 6)) / 4)
@@ -221,6 +232,17 @@ def l2_norm(s):
     )()
 
 
+def norm_by_einsum(s):
+    if s.op.opset < 13:
+        return l2_norm(s)
+    op, x = s.op, s.rows(0, 2e-4, 1, 10000)
+    total = s.pick(
+        lambda: op.Einsum(x, x, equation=s.pick("bij,bij->bi", "...d, ...d -> ...", "...d,...d")),
+        lambda: op.Einsum(s.square(x), equation="b...d->b..."),
+    )()
+    return _divided_by_root(s, x, op.Add(op.Unsqueeze(total, [2]), 1e-12))
+
+
 def deviation_or_variance(s):
     op, spike = s.op, np.eye(1, 64) * 1000
     return s.pick(
@@ -248,6 +270,18 @@ def exponential_sum(s):
     )()
 
 
+def tanh_by_exponentials(s):
+    op, x = s.op, s.rows(1, 10)
+    e, inverse = op.Exp(op.Mul(x, 2.0)), op.Exp(op.Mul(x, -2.0))
+    top, total = s.pick(
+        lambda: (op.Sub(e, 1.0), op.Add(e, 1.0)),
+        lambda: (op.Add(-1.0, e), op.Add(1.0, e)),
+        lambda: (op.Sub(1.0, inverse), op.Add(inverse, 1.0)),
+        lambda: (op.Sub(e, inverse), op.Add(e, inverse)),
+    )()
+    return s.pick(lambda: op.Div(top, total), lambda: op.Mul(op.Reciprocal(total), top))()
+
+
 def gelu_cube(s):
     op, x, root = s.op, s.rows(1, 10, 5000), math.sqrt(2 / math.pi)
     inner = s.pick(
@@ -269,15 +303,18 @@ def product(s):
     )()
 
 
-def long_sum(s):
-    op, x = s.op, s.input(s.rng.uniform(50, 100, (2, 3, 4096)))
+def mean_by_a_sum(s):
+    """Of many values, or of a few huge ones."""
+    op, (length, least) = s.op, s.pick((4096, 50), (8, 2e4))
+    x = s.input(s.rng.uniform(least, 2 * least, (2, 3, length)))
 
     def over_kept():
-        kept = op.Cast(s.input(np.arange(4096) < np.array([0, 3000])[:, None, None]), to=FLOAT)
+        ends = np.array([0, 0.73 * length])[:, None, None]
+        kept = op.Cast(s.input(np.arange(length) < ends), to=FLOAT)
         count = op.Max(s.reduce("ReduceSum", kept), 1e-9)
         return op.Div(s.reduce("ReduceSum", op.Mul(x, kept)), count)
 
-    return s.pick(lambda: op.Div(s.reduce("ReduceSum", x), 4096.0), over_kept)()
+    return s.pick(lambda: op.Div(s.reduce("ReduceSum", x), float(length)), over_kept)()
 
 
 def vanishing_epsilon(s):
@@ -300,6 +337,7 @@ PATTERNS = {
     one_mask: "mask",
     mask_that_keeps_its_scores: "mask",
     two_masks: "mask",
+    mask_of_a_log_softmax: "mask",
     masks_that_overflow_float32: "mask",
     mask_of_attention: "mask",
     mask_before_a_comparison: "mask",
@@ -307,11 +345,13 @@ PATTERNS = {
     rms_or_layer_norm: "norm",
     keras_layer_norm: "late subtraction",
     l2_norm: "norm",
+    norm_by_einsum: "norm",
     deviation_or_variance: "norm",
     exponential_sum: "exponential sum",
+    tanh_by_exponentials: "exponential sum",
     gelu_cube: "power",
     product: "product",
-    long_sum: "product",
+    mean_by_a_sum: "product",
     vanishing_epsilon: "epsilon",
     batch_norm: "batch norm",
 }

@@ -2,6 +2,7 @@
 
     log(sum(exp(x)))          =>    m + log(sum(exp(x - m)))          with m = max(x)
     exp(x) / sum(exp(x))      =>    exp(x - m) / sum(exp(x - m))
+    (e^a - e^b) / (e^a + e^b) =>    tanh((a - b) / 2)
 
 A positive constant is an exponential too, so this covers `log(1 + exp(x))` and `e / (1 + e)`.
 """
@@ -16,12 +17,13 @@ from nnconv.converter.emit.emitter import Emitter
 from nnconv.converter.passes.framework import replace
 from nnconv.converter.passes.matching import operand, producer, scalar
 from nnconv.converter.passes.patterns.matcher import Op
+from nnconv.converter.passes.patterns.scalars import linear_step
 from nnconv.converter.passes.precision.bounds import Bounds
 from nnconv.converter.passes.precision.limits import LARGEST
 from nnconv.converter.passes.precision.nodes import Reduction, float32_nodes, reduction
 
 _MOST_NESTED = 3
-_TIMES_RECIPROCAL = Op("Mul", Op("Exp", "x"), [Op("Reciprocal", "total"), Op("Div", 1, "total")])
+_TIMES_RECIPROCAL = Op("Mul", "top", [Op("Reciprocal", "total"), Op("Div", 1, "total")])
 
 
 class _Term(NamedTuple):
@@ -36,30 +38,45 @@ def repair_exponentials(op: Emitter) -> int:
     bounds, changes = Bounds(), 0
     for node in float32_nodes(op, "Mul"):
         for found in _TIMES_RECIPROCAL.matches(node.outputs[0]):
-            if (terms := _terms(found["total"])) and _is_at_risk(terms, bounds):
-                peak, rest = _without_peak(op, terms)
-                replace(op, node, [op.Div(op.Exp(op.Sub(found["x"], peak)), rest)])
+            terms = _terms_at_risk(found["total"], bounds)
+            if terms and (result := _quotient(op, found["top"], terms)):
+                replace(op, node, [result])
                 changes += 1
                 break
     for node in float32_nodes(op, "Div", "Log", "Reciprocal"):
-        total = operand(node, len(node.inputs) - 1)
-        terms, top = _terms(total), producer(node.inputs[0], "Exp")
-        if terms is None or not _is_at_risk(terms, bounds):
+        terms = _terms_at_risk(operand(node, len(node.inputs) - 1), bounds)
+        if terms is None:
             continue
-        has_constant = any(isinstance(term.exponent, float) for term in terms)
-        if not (node.op_type == "Log" or has_constant or (top and node.op_type == "Div")):
-            continue
-        peak, rest = _without_peak(op, terms)
+        result = _quotient(op, operand(node, 0), terms) if node.op_type == "Div" else None
         if node.op_type == "Log":
+            peak, rest = _without_peak(op, terms)
             result = op.Add(peak, op.Log(rest))
-        elif node.op_type == "Div" and top is not None:
-            result = op.Div(op.Exp(op.Sub(top.inputs[0], peak)), rest)
-        else:
+        elif result is None and any(isinstance(term.exponent, float) for term in terms):
+            peak, rest = _without_peak(op, terms)
             result = op.Div(op.Exp(op.Neg(peak)), rest)
             result = op.Mul(node.inputs[0], result) if node.op_type == "Div" else result
-        replace(op, node, [result])
-        changes += 1
+        if result is not None:
+            replace(op, node, [result])
+            changes += 1
     return changes
+
+
+def _quotient(op: Emitter, top: Value, terms: list[_Term]) -> Value | None:
+    """`top` over the sum, if it is an exponential or the difference of the sum's two terms."""
+    if node := producer(top, "Exp"):
+        peak, rest = _without_peak(op, terms)
+        return op.Div(op.Exp(op.Sub(node.inputs[0], peak)), rest)
+    if node := producer(top, "Sub"):
+        plus, minus = (_addend(operand(node, index), top, 0) for index in (0, 1))
+    elif (node := producer(top, "Add")) and (step := linear_step(node)) and step.shift < 0:
+        plus, minus = _terms(step.x, 0), [_Term(math.log(-step.shift))]
+    else:
+        return None
+    if not (plus and minus) or terms not in (plus + minus, minus + plus):
+        return None
+    if any(term.over for term in terms):
+        return None
+    return op.Tanh(op.Mul(op.Sub(plus[0].exponent, minus[0].exponent), 0.5))
 
 
 def _terms(total: Value, depth: int = _MOST_NESTED) -> list[_Term] | None:
@@ -70,20 +87,20 @@ def _terms(total: Value, depth: int = _MOST_NESTED) -> list[_Term] | None:
             return [_Term(operand(node, 0), op_type, over)]
     if not depth or (node := producer(total, "Add")) is None:
         return None
-    terms = []
-    for x in (operand(node, 0), operand(node, 1)):
-        number = scalar(x, total) or 0
-        found = [_Term(math.log(number))] if number > 0 else _terms(x, depth - 1)
-        if found is None:
-            return None
-        terms += found
-    return terms
+    first, second = (_addend(operand(node, index), total, depth - 1) for index in (0, 1))
+    return first + second if first and second else None
 
 
-def _is_at_risk(terms: list[_Term], bounds: Bounds) -> bool:
+def _addend(x: Value, total: Value, depth: int) -> list[_Term] | None:
+    number = scalar(x, total) or 0
+    return [_Term(math.log(number))] if number > 0 else _terms(x, depth)
+
+
+def _terms_at_risk(total: Value, bounds: Bounds) -> list[_Term] | None:
     """A sum can overflow, or all its terms can vanish. One that lost its peak does neither."""
-    exponents = [term.exponent for term in terms if isinstance(term.exponent, Value)]
-    return any(bounds(x).high > 0 and bounds(x).peak > math.log(LARGEST) / 2 for x in exponents)
+    terms = _terms(total) or []
+    ranges = [bounds(term.exponent) for term in terms if isinstance(term.exponent, Value)]
+    return terms if any(x.high > 0 and x.peak > math.log(LARGEST) / 2 for x in ranges) else None
 
 
 def _without_peak(op: Emitter, terms: list[_Term]) -> tuple[Value, Value]:

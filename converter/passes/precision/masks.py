@@ -53,6 +53,8 @@ from nnconv.converter.passes.precision.ranking import Ranking
 
 # From here on float32 counts in steps of 16 or more, which leaves nothing of a score.
 _SWALLOWS_SCORES = 2.0**27
+# An element this far below its row's greatest adds nothing to the sum of exponentials.
+_NEGLIGIBLE = -64.0
 _SATURATING = frozenset({"Exp", "Sigmoid", "Tanh"})
 _ORDERING = frozenset({"ArgMax", "ArgMin", "TopK"})
 _ONE_SOFTMAX_AXIS_OPSET = 13
@@ -60,7 +62,7 @@ _ONE_SOFTMAX_AXIS_OPSET = 13
 
 def repair_masks(op: Emitter) -> int:
     masks, changes = _Masks(op), 0
-    for node in float32_nodes(op, "Attention", "Softmax", "Sub"):
+    for node in float32_nodes(op, "Attention", "LogSoftmax", "Softmax", "Sub"):
         changes += masks.repair_softmax(node)
     for node in float32_nodes(op, *COMPARISONS, *_ORDERING, *_SATURATING, "Cast"):
         changes += masks.repair_comparison(node)
@@ -90,6 +92,14 @@ class _Masks:
         position = replaced_by_fill(x, self._fills)
         if position and not any(LARGEST < unit < math.inf for unit in units):
             return False
+        is_log = node.op_type == "LogSoftmax" or (
+            node.op_type == "Sub" and not sole_user(node.outputs[0])
+        )
+        if (is_log or total <= LARGEST) and not any(
+            _can_mask_a_row(self._fills.parts(x)[unit], axes) for unit in units
+        ):
+            return False
+        move_to(op, node)
         fill = small_constant(maker(x).inputs[position], 1) if position else None
         if position and fill is not None and node.op_type != "Attention":
             operands = [*maker(x).inputs]
@@ -99,14 +109,14 @@ class _Masks:
             parts = self._fills.parts(x)
             move_to(op, node)
             if total <= LARGEST:
-                if not any(_can_mask_a_row(parts[unit], axes) for unit in units):
-                    return False
                 logits = self._shifted(parts, units, axes)
             else:
                 keep, fill_value = self._selection(parts, units, axes)
                 logits = op.Where(keep, parts.get(REST, 0.0), fill_value)
                 if node.op_type == "Attention":
                     _drop_scores_of_masked_rows(op, node, keep)
+        if is_log and total > LARGEST:
+            logits = _with_fills_kept(op, x, logits, axes)
         if node.op_type == "Sub":
             peak = reduction(node.inputs[1], "ReduceMax")
             assert peak is not None
@@ -194,7 +204,8 @@ def _softmax_axes(op: Emitter, node: ir.Node) -> list[int] | None:
         return [-1] if found == 4 and not (attribute(node, "is_causal") or shows_scores) else None
     if node.op_type == "Sub":
         peak = reduction(node.inputs[1], "ReduceMax")
-        if not (peak and peak.x is x and peak.keeps and sole_user(node.outputs[0], "Exp")):
+        is_exponent = any(user.op_type == "Exp" for user in node.outputs[0].consumers())
+        if not (peak and peak.x is x and peak.keeps and is_exponent):
             return None
         axes = [*peak.axes] or [*range(found or 0)]
     elif op.opset >= _ONE_SOFTMAX_AXIS_OPSET:
@@ -212,6 +223,15 @@ def _row_maximum(op: Emitter, x: Value, axes: Sequence[int]) -> Value:
     found = rank(x)
     own = axes if found is None else [axis + found for axis in axes if axis >= -found]
     return Reduction(x, own, True).of(op, "ReduceMax", x) if own else x
+
+
+def _with_fills_kept(op: Emitter, x: Value, logits: Value, axes: Sequence[int]) -> Value:
+    """A log-softmax shows its fills, so what is masked keeps the source's value.
+
+    In float16 that value is NaN in a row that is wholly masked, and the comparison fails.
+    """
+    source, repaired = (op.Sub(y, _row_maximum(op, y, axes)) for y in (x, logits))
+    return op.Where(op.Less(source, _NEGLIGIBLE), source, repaired)
 
 
 def _can_mask_a_row(count: Value, axes: Sequence[int]) -> bool:

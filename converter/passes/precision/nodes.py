@@ -130,6 +130,9 @@ class Reduction(NamedTuple):
 
 def reduction(x: Value | None, *op_types: str) -> Reduction | None:
     """The reduction that gives `x`, if it is one of these. A global pool is a ReduceMean."""
+    if einsum := producer(x, "Einsum"):
+        kind = "ReduceSumSquare" if einsum.inputs[1:] else "ReduceSum"
+        return _summed(einsum) if kind in op_types else None
     if "ReduceMean" in op_types and (pool := producer(x, "GlobalAveragePool")):
         spatial = range(2, rank(pool.inputs[0]) or 0)
         return Reduction(operand(pool, 0), [*spatial], True) if spatial else None
@@ -138,6 +141,20 @@ def reduction(x: Value | None, *op_types: str) -> Reduction | None:
     if node is None or axes is None or (not axes and attribute(node, "noop_with_empty_axes")):
         return None
     return Reduction(operand(node, 0), axes, bool(attribute(node, "keepdims", 1)))
+
+
+def _summed(einsum: ir.Node) -> Reduction | None:
+    """For `ij->i` of one value, or `ij,ij->i` of the same value twice."""
+    x, equation = operand(einsum, 0), attribute(einsum, "equation")
+    given, arrow, kept = equation.replace(" ", "").replace("...", ".").partition("->")
+    labels, *others = given.split(",")
+    if (others and (others != [labels] or einsum.inputs[1] is not x)) or not (arrow or others):
+        return None
+    dropped = [i for i, label in enumerate(labels) if label not in f"{kept}."]
+    rest = "".join(label for i, label in enumerate(labels) if i not in dropped)
+    if not dropped or len({*labels}) < len(labels) or (arrow and rest != kept):
+        return None
+    return Reduction(x, [i - len(labels) * ("." in labels[:i]) for i in dropped], False)
 
 
 def squared(value: Value) -> Value | None:

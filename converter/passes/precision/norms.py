@@ -109,7 +109,7 @@ class _Norm:
 
 def repair_norms(op: Emitter) -> int:
     bounds, changes = Bounds(), 0
-    for node in float32_nodes(op, *_REDUCTIONS, "GlobalAveragePool", "Add"):
+    for node in float32_nodes(op, *_REDUCTIONS, "Einsum", "GlobalAveragePool", "Add"):
         if (norm := _read(node)) is not None and _is_at_risk(norm, node, bounds):
             _rewrite(op, norm)
             changes += 1
@@ -120,7 +120,7 @@ def _read(node: ir.Node) -> _Norm | None:
     result, kind = node.outputs[0], node.op_type
     over = reduction(result, *_REDUCTIONS)
     if over is not None:
-        found = [over.x if kind in ("ReduceL2", "ReduceSumSquare") else squared(over.x)]
+        found = [over.x if reduction(result, "ReduceL2", "ReduceSumSquare") else squared(over.x)]
     else:
         found = [squared(x) for x in node.inputs if x] if kind == "Add" else [None]
     terms = [x for x in found if x is not None]

@@ -34,7 +34,6 @@ _SATURATES = {"Erf": 8.0, "Sigmoid": 110.0, "Tanh": 16.0}
 _POLYNOMIAL = ("Add", "Div", "Mul", "Neg", "Pow", "Sub")
 _LONGEST_POLYNOMIAL = 12
 _SHRINKS = 0.25
-_SHORT_SUM = 16
 
 
 def repair_powers(op: Emitter) -> int:
@@ -79,8 +78,8 @@ def repair_products(op: Emitter) -> int:
     for node in float32_nodes(op, "Div", "Mul"):
         if _is_scaling(node) and _is_scaling(sole_user(node.outputs[0])):
             continue
-        result = _rescaled(op, node, bounds) if _is_scaling(node) else _masked_mean(op, node)
-        if result is not None:
+        rewrite = _rescaled if _is_scaling(node) else _masked_mean
+        if (result := rewrite(op, node, bounds)) is not None:
             replace(op, node, [result])
             changes += 1
     return changes
@@ -143,7 +142,7 @@ def _scaled_early(op: Emitter, x: Value, factor: float, bounds: Bounds) -> Value
     return again(op, node, op.Mul(a, factor / root), op.Mul(b, root))[0]
 
 
-def _masked_mean(op: Emitter, node: ir.Node) -> Value | None:
+def _masked_mean(op: Emitter, node: ir.Node, bounds: Bounds) -> Value | None:
     """`sum(x * mask) / max(sum(mask), e)`, with means for both sums."""
     if node.op_type != "Div":
         return None
@@ -152,7 +151,8 @@ def _masked_mean(op: Emitter, node: ir.Node) -> Value | None:
     bottom = reduction(floor.x if floor else node.inputs[1], "ReduceSum")
     if not (top and bottom) or (count := top.length) is None or count != bottom.length:
         return None
-    if not _SHORT_SUM < count <= 1 / SMALLEST_NORMAL or not is_mask(bottom.x):
+    can_overflow = count > 1 and bounds(top.x).peak * count > LARGEST
+    if not can_overflow or count > 1 / SMALLEST_NORMAL or not is_mask(bottom.x):
         return None
     share = bottom.of(op, "ReduceMean", bottom.x)
     share = op.emit(floor.op_type, share, floor.size / count) if floor else share
